@@ -17,6 +17,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -32,11 +33,11 @@ LogLevel = Literal["debug", "info", "warning", "error"]
 ORACLES = (
     *("server-error", "no-response", "auth-ignored", "cross-user", "mass-assignment"),
     *("use-after-delete", "leaked-create", "wrong-parent", "lost-write", "invalid-accepted", "valid-refused"),
-    *("response-schema", "response-headers", "content-type", "undocumented-status"),
+    *("response-schema", "response-format", "response-headers", "content-type", "undocumented-status"),
 )
 """The built-in oracles, the gravest first."""
 CRASHES = ORACLES[:2]
-OPT_IN_ORACLES = ("valid-refused",)
+OPT_IN_ORACLES = ("valid-refused", "response-format")
 _PATH_KEYS = ("spec", "replay", "known", "out", "ca-bundle", "client-cert", "client-key", "client-certs")
 _COMMAND_KEYS = ("auth-command", "other-auth-command")
 _LOCATIONS = ("path", "query", "header", "cookie", "body")
@@ -198,6 +199,7 @@ class OperationSettings(_Table):
     cases: PositiveInt = 100
     phases: Words[Phase] = get_args(Phase)
     timeout: PositiveFloat = 10
+    settle: NonNegativeFloat | None = None
     enable: Words[str] = ()
     disable: Words[str] = ()
     strict: bool = False

@@ -121,6 +121,8 @@ class Step:
     delay: float = 0
     """Seconds to pause afterwards."""
     recorded: Response | None = None
+    timeout: float | None = None
+    """Seconds to wait for the answer, in place of the setting."""
 
     @property
     def media_type(self) -> str:

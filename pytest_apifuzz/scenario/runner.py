@@ -67,7 +67,7 @@ class Runner:
         timeout: float | None = None,
     ) -> Exchange:
         """Raises `Forbidden` or `Unsendable`. A server that is gone is just an answer with status 0."""
-        seconds = timeout or self.settings.for_operation(operation or "").timeout
+        seconds = timeout or step.timeout or self.settings.for_operation(operation or "").timeout
 
         def poll(request: Request) -> Response:
             return self._insist(request, step, None, "poll", sequence, seconds).response

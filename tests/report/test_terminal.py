@@ -77,7 +77,7 @@ def test_crashes_in_one_helper_are_folded_only_if_they_say_the_same():
 
 
 def test_a_large_run_fits_one_screen():
-    found = [finding(f"GET /things/{n % 300}", ORACLES[n % len(ORACLES)], f"fault {n} " * 30) for n in range(300)]
+    found = [finding(f"GET /things/{n}", oracle, f"fault {n} " * 30) for n, oracle in enumerate(ORACLES * 20)]
     run = results(*found, notes=[f"note {n}" for n in range(50)], leftovers=["x"] * 99)
     run.operations |= {f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}") for n in range(57)}
     lines = summary_lines(run, Settings(), width=100)
