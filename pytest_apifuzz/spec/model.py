@@ -103,6 +103,7 @@ class Operation:
     read_answers: Callable[[], Mapping[str, Answer]] = field(repr=False)
     prefix: str = ""
     """What the operation's own server adds to the document's base path."""
+    deprecated: bool = False
 
     def __repr__(self) -> str:
         return f"<{self.label}>"

@@ -123,6 +123,7 @@ class _Reader:
                 own_security=own_security,
                 read_inputs=partial(self._inputs, path, shared, node),
                 read_answers=partial(self._answers, node),
+                deprecated=node.child("deprecated").data is True,
             )
             servers = node.child("servers"), entries.get("servers", item.child("servers"))
             yield next(filter(None, map(_first_server, servers)), self.server), operation

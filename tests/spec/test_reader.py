@@ -194,3 +194,9 @@ def test_a_parameter_whose_reference_is_to_its_schema():
     parameter = {"name": "colour", "in": "query", "$ref": "#/definitions/Colour"}
     (read,) = inputs_of({"parameters": [parameter]}, "2.0", definitions={"Colour": {"enum": ["red"]}}).parameters
     assert (read.name, read.schema.accepts("red"), read.schema.accepts("loud")) == ("colour", True, False)
+
+
+@pytest.mark.parametrize("version", ["2.0", "3.1.0"])
+def test_an_operation_says_whether_it_is_deprecated(version):
+    api = api_of({"/": {"get": {"deprecated": True}, "put": {"deprecated": False}, "post": {}}}, version)
+    assert [operation.deprecated for operation in api.operations] == [True, False, False]
