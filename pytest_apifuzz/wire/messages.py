@@ -13,6 +13,7 @@ Failure = Literal["unreachable", "timeout", "closed", "broken"]
 """No connection could be made; no whole answer in time; hung up on; not HTTP."""
 TOKEN = re.compile(r"[A-Za-z0-9_!#$%&'*+.^`|~-]+")
 """What a method or a header's name may be."""
+_NO_LISTS = ("content-type", "content-length", "location", "etag", "last-modified", "retry-after", "set-cookie")
 
 
 def essence(media_type: str) -> str:
@@ -32,9 +33,17 @@ class _Message:
     headers: Headers
     body: bytes
 
-    def header(self, name: str) -> str | None:
+    def header_lines(self, name: str) -> list[str]:
+        """The value of each line of that header, in the order in which they were sent."""
         name = name.lower()
-        return next((value for key, value in self.headers if key.lower() == name), None)
+        return [value for key, value in self.headers if key.lower() == name]
+
+    def header(self, name: str) -> str | None:
+        """The lines of a repeated header are one list, unless the header cannot be a list or they all agree."""
+        lines = self.header_lines(name)
+        if len(lines) < 2 or name.lower() in _NO_LISTS or len(set(lines)) == 1:
+            return lines[0] if lines else None
+        return ("; " if name.lower() == "cookie" else ", ").join(lines)
 
     @cached_property
     def media_type(self) -> str:
