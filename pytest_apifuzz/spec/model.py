@@ -22,6 +22,24 @@ def base_path(server: str) -> str:
     return f"/{path}" if path else ""
 
 
+def route_of(path: str) -> str:
+    """A path in which each variable lies within one segment.
+
+    It lacks the `?query` or `#fragment` that some documents add to tell operations apart.
+    """
+    return "/" + re.split("[?#]", PATH_VARIABLE.sub(_within_segments, path))[0].removeprefix("/")
+
+
+def _within_segments(variable: re.Match[str]) -> str:
+    """gRPC's `{name=shelves/*}` is `shelves/{shelves_id}`, and a router's `{key:[^/]+}` is `{key}`."""
+    if template := re.fullmatch(r"([\w.-]+)=(.+)", variable[1]):
+        segments = template[2].split("/")
+        names = [template[1], *(f"{segment}_id" for segment in segments)]
+        names = [f"{template[1]}_{at}" if "*" in name else name for at, name in enumerate(names)]
+        return "/".join(f"{{{names[at]}}}" if "*" in segment else segment for at, segment in enumerate(segments))
+    return "{" + re.split("[:/]", variable[1])[0] + "}" if "/" in variable[1] else variable[0]
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str
@@ -104,6 +122,11 @@ class Operation:
     prefix: str = ""
     """What the operation's own server adds to the document's base path."""
     deprecated: bool = False
+    certificate_suffices: bool = False
+    """Whether one of its security requirements asks for a client certificate and nothing else."""
+    certificate_only: bool = False
+    """Whether all of them do."""
+    description: str = field(default="", repr=False)
 
     def __repr__(self) -> str:
         return f"<{self.label}>"
@@ -114,8 +137,7 @@ class Operation:
 
     @cached_property
     def route(self) -> str:
-        """The path without the `?query` or `#fragment` that some documents add to tell operations apart."""
-        return f"{self.prefix}/" + re.split("[?#]", self.path)[0].removeprefix("/")
+        return self.prefix + route_of(self.path)
 
     @cached_property
     def path_names(self) -> tuple[str, ...]:

@@ -28,8 +28,10 @@ from pytest_apifuzz.spec.model import (
     Operation,
     Parameter,
     base_path,
+    route_of,
 )
 from pytest_apifuzz.spec.schema import Schema, Schemas
+from pytest_apifuzz.spec.security import Security, has_own_security
 
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _BODY_PLACES = ("body", "formdata")
@@ -65,7 +67,7 @@ class _Reader:
         self.requests = Schemas(Dialect(documents, "request", version))
         self.responses = Schemas(Dialect(documents, "response", version))
         self.server = self._server()
-        self.credential_places = frozenset(self._credential_places())
+        self.security = Security(documents)
 
     def api(self) -> Api:
         operations: list[tuple[str, Operation]] = []
@@ -81,7 +83,7 @@ class _Reader:
         placed = tuple(
             operation if own == server else _beneath(server, own, operation) for own, operation in operations
         )
-        return Api(title, self.root.uri, server, placed, self.credential_places, tuple(defects))
+        return Api(title, self.root.uri, server, placed, self.security.key_places, tuple(defects))
 
     def _server_rank(self, server: str) -> tuple[bool, int]:
         """The document's server, unless no operation is on it."""
@@ -94,14 +96,6 @@ class _Reader:
         host, path = self.root.child("host").data, str(self.root.child("basePath").data or "")
         return f"{schemes[0]}://{host}/{path.removeprefix('/')}".removesuffix("/") if host else path
 
-    def _credential_places(self) -> Iterator[tuple[str, str]]:
-        schemes = self.root.child("components").child("securitySchemes").entries()
-        for _, scheme in schemes + self.root.child("securityDefinitions").entries():
-            with suppress(DocumentDefect):
-                scheme = self.follow(scheme)
-            if scheme.child("type").data == "apiKey":
-                yield str(scheme.child("in").data), str(scheme.child("name").data).lower()
-
     def _operations(self, path: str, item: Node) -> Iterator[tuple[str, Operation]]:
         """Each with the URL of its server."""
         # A path item's `$ref` adds to what stands beside it.
@@ -111,19 +105,22 @@ class _Reader:
         for method, node in [*nodes.items(), *entries.get("additionalOperations", Node({}, "")).entries()]:
             with suppress(DocumentDefect):  # raised again by `_inputs`, for this operation alone
                 node = self.follow(node)
-            own_security = isinstance(node.child("security").data, list)
-            security = (node if own_security else self.root).child("security").elements()
+            security = self.security.requirements(node)
+            by_certificate = self.security.by_certificate(security)
             operation = Operation(
-                method=method.upper(),
+                method=method.upper() if method.lower() in _METHODS else method,  # methods are case-sensitive
                 path=path,
                 operation_id=_text(node, "operationId"),
                 tags=tuple(str(tag.data) for tag in node.child("tags").elements()),
                 summary=str(node.child("summary").data or ""),
-                secured=bool(security) and all(requirement.data for requirement in security),
-                own_security=own_security,
+                secured=bool(security) and all(security),
+                own_security=has_own_security(node),
                 read_inputs=partial(self._inputs, path, shared, node),
                 read_answers=partial(self._answers, node),
                 deprecated=node.child("deprecated").data is True,
+                certificate_suffices=any(by_certificate),
+                certificate_only=bool(security) and all(by_certificate),
+                description=str(node.child("description").data or ""),
             )
             servers = node.child("servers"), entries.get("servers", item.child("servers"))
             yield next(filter(None, map(_first_server, servers)), self.server), operation
@@ -135,7 +132,7 @@ class _Reader:
         # Documents that were converted by hand keep Swagger's way to declare a body.
         has_old_body = self.swagger or operation.child("requestBody").data is None
         places = (*LOCATIONS, "querystring", *(_BODY_PLACES if has_old_body else ()))
-        variables = PATH_VARIABLE.findall(re.split("[?#]", path)[0])
+        variables = PATH_VARIABLE.findall(route_of(path))
         for entry in shared + operation.child("parameters").elements():
             node = self.follow(entry)
             if entry.child("in").data and not node.child("in").data:  # the reference is to its schema
@@ -150,12 +147,13 @@ class _Reader:
             declared[place, name] = node
         for name in variables:
             declared.setdefault(("path", name), Node({"type": "string"}, operation.uri))
+        keys = self.security.keys_of(operation)
         parameters = [
             self._parameter(name, location, node, self.requests)
             for location in LOCATIONS
             for (place, name), node in declared.items()
             if place == location
-            and (location, name.lower()) not in self.credential_places
+            and (location, name.lower()) not in keys
             and (location != "path" or name in variables)
             and (location != "header" or name.lower() not in _TRANSPORT_HEADERS)
         ]

@@ -200,3 +200,43 @@ def test_a_parameter_whose_reference_is_to_its_schema():
 def test_an_operation_says_whether_it_is_deprecated(version):
     api = api_of({"/": {"get": {"deprecated": True}, "put": {"deprecated": False}, "post": {}}}, version)
     assert [operation.deprecated for operation in api.operations] == [True, False, False]
+
+
+def test_a_key_hides_its_parameter_only_where_its_scheme_is_asked_for():
+    key = {"parameters": [{"name": "key", "in": "query", "schema": STRING}]}
+    paths = {"/": {"get": key | {"security": [{}, {"key": []}]}, "put": key | {"security": [{"jwt": []}]}, "post": key}}
+    schemes = {"key": {"type": "apiKey", "in": "query", "name": "key"}, "jwt": {"type": "http", "scheme": "bearer"}}
+    for default, counts in (([], [0, 1, 1]), ([{"key": []}], [0, 1, 0])):
+        api = api_of(paths, components={"securitySchemes": schemes}, security=default)
+        assert [len(operation.inputs.parameters) for operation in api.operations] == counts
+
+
+def test_an_operation_says_whether_a_certificate_lets_it_in():
+    ways = {"get": [{"tls": []}], "put": [{"tls": []}, {"jwt": []}], "post": [{"tls": [], "jwt": []}], "head": [{}]}
+    schemes = {"tls": {"type": "mutualTLS"}, "jwt": {"type": "http", "scheme": "bearer"}}
+    api = api_of(
+        {"/": {name: {"security": way} for name, way in ways.items()}}, components={"securitySchemes": schemes}
+    )
+    flags = [(operation.certificate_suffices, operation.certificate_only) for operation in api.operations]
+    assert flags == [(True, True), (True, False), (False, False), (False, False)]
+
+
+def test_an_additional_operation_keeps_the_case_of_its_method():
+    api = api_of({"/": {"additionalOperations": {"Purge": {}, "LINK": {}, "get": {}}}}, "3.2.0")
+    assert [operation.label for operation in api.operations] == ["Purge /", "LINK /", "GET /"]
+
+
+@pytest.mark.parametrize(
+    ("path", "route"),
+    [
+        ("/v1/{name=shelves/*}", "/v1/shelves/{shelves_id}"),
+        ("/v1/{book.name=shelves/*/books/*}:move", "/v1/shelves/{shelves_id}/books/{books_id}:move"),
+        ("/v1/{name=**}", "/v1/{name}"),
+        ("/v1/{name=*/*}", "/v1/{name}/{name_1}"),
+        ("/v1/{key:[^/]+}/raw", "/v1/{key}/raw"),
+    ],
+)
+def test_a_path_variable_that_spans_segments_is_taken_apart(path, route):
+    (operation,) = api_of({path: {"get": {}}}).operations
+    assert operation.route == route
+    assert tuple(parameter.name for parameter in operation.inputs.parameters) == operation.path_names
