@@ -17,6 +17,7 @@ from pytest_apifuzz.generate.formats import FORMATS, format_of, snake
 from pytest_apifuzz.oracles import contract
 from pytest_apifuzz.oracles.crashes import crash_signature
 from pytest_apifuzz.oracles.model import Fault, Observation, Oracle
+from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
 from pytest_apifuzz.oracles.second_reader import finds_valid
 from pytest_apifuzz.oracles.validity import Judgement, Validity
 from pytest_apifuzz.oracles.violations import values_at, violations
@@ -51,14 +52,9 @@ _agreed: WeakKeyDictionary[Operation, set[Judgement]] = WeakKeyDictionary()
 
 def _server_error(seen: Observation) -> Iterator[Fault]:
     response = seen.exchange.response
-    if _crashed(response, seen.case.operation):
+    if crashed(response, seen.case.operation, seen.exchange.request):
         summary = f"{response.status} ({response.crash.site})" if response.crash else str(response.status)
         yield Fault("server-error", summary, crash_signature(seen.case, response))
-
-
-def _crashed(response: Response, operation: Operation | None) -> bool:
-    announced = response.status in (501, 503) and operation and str(response.status) in operation.answers
-    return response.crash is not None or (response.status >= 500 and not announced)
 
 
 def _no_response(seen: Observation) -> Iterator[Fault]:
@@ -111,6 +107,8 @@ def _answered_elsewhere(seen: Observation) -> bool:
         return seen.exchange.identity != "user" or not seen.accepted_before
     return (
         status == 429
+        or is_declined(seen.exchange.response)
+        or is_failed_fetch(seen.exchange.response, seen.exchange.request)
         or (status in _FRONT_REFUSALS and _is_extreme(seen))
         or (status in _ROUTER_ANSWERS and _may_miss_route(seen))
     )
@@ -187,8 +185,8 @@ BUILT_IN_ORACLES: tuple[Oracle, ...] = (
 
 def examine(seen: Observation, oracles: Iterable[Oracle] = BUILT_IN_ORACLES) -> list[Fault]:
     """A crash, or no answer, is only that."""
-    response = seen.exchange.response
-    only = "no-response" if response.status == 0 else "server-error" if _crashed(response, seen.case.operation) else ""
+    request, response, operation = seen.exchange.request, seen.exchange.response, seen.case.operation
+    only = "no-response" if response.status == 0 else "server-error" if crashed(response, operation, request) else ""
     asked = (oracle for oracle in oracles if seen.settings.checks(oracle.name) and only in ("", oracle.name))
     return [fault for oracle in asked for fault in oracle(seen)]
 
@@ -196,7 +194,7 @@ def examine(seen: Observation, oracles: Iterable[Oracle] = BUILT_IN_ORACLES) -> 
 def still_shows(claim: Claim, response: Response, operation: Operation | None, request: Request | None = None) -> bool:
     """Whether a replayed response has the claimed fault. The operation, where given, wins over `claim.check`."""
     if claim.oracle == "server-error":
-        return _crashed(response, operation)
+        return crashed(response, operation, request)
     if claim.oracle == "no-response":
         return response.status == 0
     if claim.oracle == "valid-refused":

@@ -348,3 +348,21 @@ def test_valid_refused_is_opt_in():
     assert oracles(found, answer(422), {"body": {"n": 1}}) == []
     for status, value, expected in [(422, 1, ["valid-refused"]), (409, 1, []), (422, "x", []), (422, 2**64, [])]:
         assert oracles(found, answer(status), {"body": {"n": value}}, enable=["valid-refused"]) == expected
+
+
+@pytest.mark.parametrize("documented", ["200", "default"])
+@pytest.mark.parametrize(("status", "headers"), [(501, {}), (503, {"Retry-After": "3600"})])
+def test_an_answer_that_declines_is_no_finding_of_any_kind(documented, status, headers):
+    found, claim = answering(record(["a"]), status=documented), Claim("server-error", "POST /things", "500")
+    for declined in (answer(status, b"<p>Not now", "text/html", headers), answer(status, {}, JSON, headers)):
+        assert oracles(found, declined) == []
+        assert not still_shows(claim, declined, None)
+    assert oracles(found, answer(status, headers=headers, crash=Crash("KeyError in f", ""))) == ["server-error"]
+
+
+def test_a_host_that_the_server_could_not_reach_is_no_crash():
+    found, url = with_body(STRING, responses=ONLY_200), {"body": "https://example.invalid/"}
+    assert oracles(found, answer(502, {"error": "no such host"}), url) == []
+    assert oracles(found, answer(500, {"error": "no such host"}), url) == ["server-error"]
+    assert oracles(found, answer(502, b"<h1>Bad Gateway", "text/html"), url) == ["server-error"]
+    assert oracles(found, answer(502, {"error": "upstream"}), {"body": "a"}) == ["server-error"]

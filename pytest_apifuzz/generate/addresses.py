@@ -1,0 +1,70 @@
+"""The hosts that requests name. A server may contact them, so they belong to nobody, and fail at once.
+
+No name under `.invalid` exists (RFC 6761). Mailboxes stay under `example.com`, which refuses all mail (RFC 7505),
+because validators of e-mail addresses turn `.invalid` down.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from pytest_apifuzz.generate.case import map_leaves
+from pytest_apifuzz.scenario.model import Unique
+from pytest_apifuzz.wire.messages import Request
+
+NOWHERE, DOCUMENTATION = "example.invalid", "example.com"
+_DOMAINS = "com|org|net|edu|gov|io|co|dev|cloud|info|biz|ai|eu|uk|de|fr|nl|ru|cn|jp|br|au|ca|ch|local|internal|lan"
+_AUTHORITY = re.compile(r"((?<=://)|(?<=\A//))[^\s/?#\"'<>,;()\\]+")
+_MAILBOX = re.compile(r"(?<=\w@)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}\b(?P<remote>:[\w/~])?")
+_BARE_NAME = re.compile(
+    rf"\A(([a-z0-9-]+\.)+({_DOMAINS})(?=(:\d+)?(/|\Z))|(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+)(?=:\d+\Z))"
+)
+_IPV4 = re.compile(r"\A\d{1,3}(\.\d{1,3}){3}(?=(:\d+)?\Z)")
+_SILENT = re.compile(
+    r"\b(192\.0\.2|198\.51\.100|203\.0\.113)\.\d|\b2001:db8:|(?<![@\w.-])([\w-]+\.)*example\.(com|org|net)\b", re.I
+)
+_READ = 100_000
+
+
+def disarmed(text: str) -> str:
+    """The text with one of our hosts in place of each host or mailbox that it names."""
+    text = _AUTHORITY.sub(NOWHERE, text)
+    text = _MAILBOX.sub(lambda found: NOWHERE + found["remote"] if found["remote"] else DOCUMENTATION, text)
+    return _BARE_NAME.sub(NOWHERE, _IPV4.sub("192.0.2.1", text))
+
+
+def keeps_hosts(text: str, shorter: str) -> bool:
+    """Whether a part of a text names no other host than the whole. Cut short, `example.invalid` is in India."""
+    hosts = (re.findall(r"[\w-]+(?:\.[\w-]+)+", one) for one in (text, shorter))
+    whole, part = (set(found) for found in hosts)
+    return not (NOWHERE in text or DOCUMENTATION in text or _SILENT.search(text)) or part <= whole
+
+
+def with_public_domain(value: Any) -> Any:
+    """For a server that knows the list of top-level domains, and so takes `.invalid` for a mistake."""
+
+    def moved(_: object, leaf: Any) -> Any:
+        if isinstance(leaf, Unique):
+            return replace(leaf, prefix=moved(_, leaf.prefix), suffix=moved(_, leaf.suffix))
+        return leaf.replace(NOWHERE, DOCUMENTATION) if isinstance(leaf, str) else leaf
+
+    return map_leaves(value, moved)
+
+
+def names_a_host(request: Request) -> bool:
+    return NOWHERE in _text(request).lower() or names_a_slow_host(request)
+
+
+def names_a_slow_host(request: Request) -> bool:
+    """Whether it holds an address at which a server may wait in vain: an IP address, or a host that may exist."""
+    text = _text(request)
+    hosts = (re.sub(r".*@|:\d*$", "", found[0]).lower() for found in _AUTHORITY.finditer(text))
+    return bool(_SILENT.search(text)) or any(not host.endswith(".invalid") for host in hosts)
+
+
+def _text(request: Request) -> str:
+    text = "\n".join([request.target, *(value for _, value in request.headers), request.text[:_READ]])
+    return re.sub(r"""xmlns[\w:]*=["'][^"']*""", "", unquote(text.replace("&", " ")))
