@@ -20,6 +20,7 @@ from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Ident
 from pytest_apifuzz.scenario.pacing import Retries, rate_limiter
 from pytest_apifuzz.scenario.polling import settle
 from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.wire import loops
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
@@ -65,21 +66,27 @@ class Runner:
         operation: str | None = None,
         sequence: str = "",
         timeout: float | None = None,
+        guard: Guard | None = None,
     ) -> Exchange:
-        """Raises `Forbidden` or `Unsendable`. A server that is gone is just an answer with status 0."""
+        """Raises `Forbidden` or `Unsendable`. A server that is gone is just an answer with status 0.
+
+        `guard` judges this one request, after the runner's own guards.
+        """
         seconds = timeout or step.timeout or self.settings.for_operation(operation or "").timeout
 
         def poll(request: Request) -> Response:
-            return self._insist(request, step, None, "poll", sequence, seconds).response
+            return self._insist(self._admitted(request), step, None, "poll", sequence, seconds).response
 
-        request = fill(step, variables, self.transport.base)
+        request = self._admitted(fill(step, variables, self.transport.base))
+        if guard:
+            guard(request)
         exchange = self._insist(request, step, operation, origin, sequence, seconds)
         if step.wait and (
-            settled := settle(exchange.request, exchange.response, time.monotonic() + step.wait, poll, self._pause)
+            settled := settle(exchange.request, exchange.response, time.monotonic() + step.wait, poll, self.pause)
         ):
             exchange = replace(exchange, settled=settled)
         if step.delay and exchange.response.status:
-            time.sleep(max(min(step.delay, self._seconds_left()), 0))
+            self._sleep(max(min(step.delay, self._seconds_left()), 0))
         return exchange
 
     def run(
@@ -122,14 +129,17 @@ class Runner:
                 watch(Execution(tuple(exchanges), variables))
         return Execution(tuple(exchanges), variables)
 
-    def _insist(
-        self, request: Request, step: Step, operation: str | None, origin: str, sequence: str, timeout: float
-    ) -> Exchange:
-        """Send, and send again for as long as the answer may be a passing one."""
+    def _admitted(self, request: Request) -> Request:
         for adjust in self.adjusters:
             request = adjust(request)
         for guard in self.guards:
             guard(request)
+        return request
+
+    def _insist(
+        self, request: Request, step: Step, operation: str | None, origin: str, sequence: str, timeout: float
+    ) -> Exchange:
+        """Send, and send again for as long as the answer may be a passing one."""
         identity, recorded = step.identity, step.recorded and step.recorded.status
         credentials, key = self.credentials[identity], operation or f"{request.method} {request.path}"
         retried, refreshed = 0, False
@@ -152,7 +162,7 @@ class Runner:
             if self._retries is None or response.status == recorded:
                 return exchange
             pause = self._retries.pause(key, response, retried)
-            if pause is None or not self._pause(pause):
+            if pause is None or not self.pause(pause):
                 return exchange
             retried += 1
 
@@ -166,12 +176,15 @@ class Runner:
     def _seconds_left(self) -> float:
         return math.inf if self.deadline is None else self.deadline - time.monotonic()
 
-    def _pause(self, seconds: float) -> bool:
+    def pause(self, seconds: float) -> bool:
         """False, at once, if there is not that much time left."""
         if seconds > self._seconds_left():
             return False
-        time.sleep(seconds)
+        self._sleep(seconds)
         return True
+
+    def _sleep(self, seconds: float) -> None:
+        (loops.pause if self.transport.in_process else time.sleep)(seconds)
 
 
 def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import contextvars
+import time
 import warnings
 from collections.abc import Awaitable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager, suppress
@@ -32,6 +33,14 @@ def current_loop() -> asyncio.AbstractEventLoop:
 
 def wait_for(awaitable: Awaitable[_T]) -> _T:
     return current_loop().run_until_complete(awaitable)
+
+
+def pause(seconds: float) -> None:
+    """Sleep with the loop running, if one has been used: an app's background tasks live on it."""
+    if _last is None or _last.is_closed() or _last.is_running():
+        time.sleep(seconds)
+    else:
+        _last.run_until_complete(asyncio.sleep(seconds))
 
 
 def blocking(manager: AbstractContextManager[Any] | AbstractAsyncContextManager[Any]) -> AbstractContextManager[Any]:
