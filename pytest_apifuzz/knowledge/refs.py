@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves, map_leaves
 from pytest_apifuzz.scenario.model import Exchange, Unique
 from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.styles import text_of
 
 LAST_SEGMENT = r"([^/?#]+)/?(?:[?#].*)?$"
 
@@ -19,12 +20,14 @@ LAST_SEGMENT = r"([^/?#]+)/?(?:[?#].*)?$"
 class Selector:
     """Where in an exchange a value is."""
 
-    source: Literal["request", "response", "header", "location"]
+    source: Literal["request", "response", "header", "location", "parts"]
     """`location` is the last segment of the URL in a header."""
     pointer: Pointer
     """Into the case's values or the response's JSON; for a header, its name."""
     where: tuple[str, Ref] | None = None
     """In place of the pointer's list position: the item whose named field has this value."""
+    parts: tuple[Any, ...] = ()
+    """For the source `parts`: one constant, or texts and other selectors that are joined into one text."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ class Played:
 
     def select(self, selector: Selector) -> Any:
         """The value, or `ABSENT`."""
+        if selector.source == "parts":
+            parts = [self.select(part) if isinstance(part, Selector) else part for part in selector.parts]
+            return ABSENT if ABSENT in parts else parts[0] if len(parts) == 1 else "".join(map(text_of, parts))
         if selector.source == "request":
             return self.sent.get(selector.pointer)
         for response in filter(None, (self.exchange.settled, self.response)):

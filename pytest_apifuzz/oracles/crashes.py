@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_apifuzz.generate.addresses import DOCUMENTATION, NOWHERE
 from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.styles import text_of
@@ -29,8 +30,10 @@ def crash_signature(case: Case, response: Response, *others: Case) -> str:
         return response.crash.site
     values = [dict(one.values) for one in (case, *others)]
     sent = " ".join(text_of(leaf) for _, leaf in leaves(values) if isinstance(leaf, str | bytes)).lower()
+    sent = sent.replace(NOWHERE, DOCUMENTATION)  # "invalid" is a word of many messages, and no echo
+    said = response.text[:_BYTES_READ].replace(NOWHERE, DOCUMENTATION)
     echoes = {*_WORD.findall(sent), *_WORD.findall(_NOISE.sub(" ", sent))} | _VOLATILE
-    words = dict.fromkeys(_WORD.findall(_NOISE.sub(" ", response.text[:_BYTES_READ]).lower()))
+    words = dict.fromkeys(_WORD.findall(_NOISE.sub(" ", said).lower()))
     kept = [
         word
         for word in words
