@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 import hypothesis
 from hypothesis import strategies as st
 
+from pytest_apifuzz.generate.addresses import keeps_hosts
 from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, dig, leaves, put
 from pytest_apifuzz.generate.drawing import QUIET
+from pytest_apifuzz.generate.interruptions import interruptible, interrupting
 
 _T = TypeVar("_T")
 Fails = Callable[[_T], bool]
@@ -88,8 +90,12 @@ def _simplest_scalar(value: Any, fails: Fails[Any]) -> Any:
     text = value
     if len(text) > 1 and fails("a" * len(text)):
         return "a" * _nearest_zero(len(text), lambda length: fails("a" * length))
-    text = text[: _nearest_zero(len(text), lambda end: fails(value[:end]))]
-    text = text[len(text) - _nearest_zero(len(text), lambda kept: fails(text[len(text) - kept :])) :]
+
+    def cut_fails(shorter: str) -> bool:
+        return keeps_hosts(value, shorter) and fails(shorter)  # a host name that is cut short may be somebody's
+
+    text = text[: _nearest_zero(len(text), lambda end: cut_fails(value[:end]))]
+    text = text[len(text) - _nearest_zero(len(text), lambda kept: cut_fails(text[len(text) - kept :])) :]
     if len(text) == 1 and not text.isascii():
         return chr(0x80 + _nearest_zero(ord(text) - 0x80, lambda offset: fails(chr(0x80 + offset))))
     return text
@@ -125,14 +131,14 @@ def _smallest(candidates: st.SearchStrategy[_T], fails: Fails[_T], known: _T) ->
         nonlocal state, last
         random.setstate(state)
         try:
-            if one == known or fails(one):
+            if one == known or interrupting(fails)(one):
                 last = one  # Hypothesis runs the smallest once more at the end
                 raise _StillFails
         finally:
             state = random.getstate()
 
     try:
-        with suppress(_StillFails):
+        with interruptible(), suppress(_StillFails):
             search()
         return last
     finally:

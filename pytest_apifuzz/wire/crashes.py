@@ -45,7 +45,9 @@ class CrashWatch:
             sent.disconnect(self._note)
         if error is not None:
             self.error = None if isinstance(_first(error), Overdue) else _first(error)
-        return not isinstance(self.error, KeyboardInterrupt)
+        if self.error is not None and _is_meant_for_pytest(self.error):
+            raise self.error from None  # without the group that an app's task group may have put around it
+        return True
 
     def _note(self, sender: object, **details: Any) -> None:
         self.error = details.get("exception") or sys.exception()
@@ -58,6 +60,13 @@ class CrashWatch:
             return incoming.cut()
         seconds, headers = incoming.whole().seconds, (("Content-Type", "text/plain"),)
         return Response(500, headers, b"Internal Server Error", seconds, crash=describe(self.error))
+
+
+def _is_meant_for_pytest(error: BaseException) -> bool:
+    """Ctrl-C, or an outcome such as the `Failed` that pytest-timeout raises in whatever code is running."""
+    pytest = sys.modules.get("pytest")
+    outcomes = (pytest.fail.Exception, pytest.skip.Exception, pytest.exit.Exception) if pytest else ()
+    return isinstance(error, (KeyboardInterrupt, *outcomes))
 
 
 def _first(error: BaseException) -> BaseException:
