@@ -75,7 +75,7 @@ class Campaign:
 
         blocker = outcome.blocker and printable(self._redactor.text(outcome.blocker))
         left_out = self._session.processes > 1 and runs_last(operation)
-        record = OperationRecord(fuzzed=not left_out, reached=outcome.reached, blocker=blocker)
+        record = OperationRecord(fuzzed=not left_out, reached=outcome.reached, blocker=blocker, ran=not left_out)
         self._news.merge(Results(operations={operation.label: record}))
         with suppress(DocumentDefect):  # then it is the blocker
             self._news.notes += [f"left out of {operation.label}: {defect}" for defect in operation.inputs.defects]

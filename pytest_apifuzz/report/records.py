@@ -111,8 +111,10 @@ class OperationRecord:
     """Each boolean and enum member, as `query.sort=asc`."""
     reached: bool = False
     fuzzed: bool = False
-    """Its item ran to the end, so its older replay files are out of date."""
+    """It was really tested, so its older replay files are out of date."""
     blocker: str | None = None
+    ran: bool = False
+    """Its item ran, and so answered for its findings."""
 
     @property
     def requests(self) -> int:
@@ -125,6 +127,7 @@ class OperationRecord:
             mine.update({name: max(level, mine.get(name, Level.MISSING)) for name, level in theirs.items()})
         self.reached |= other.reached
         self.fuzzed |= other.fuzzed
+        self.ran |= other.ran or other.fuzzed
         self.blocker = None if self.reached else other.blocker or self.blocker
 
 
