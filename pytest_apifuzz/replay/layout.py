@@ -199,6 +199,7 @@ class _Step(_Content):
     save: dict[str, _Save] = {}
     wait: _Seconds = 0
     delay: _Seconds = 0
+    timeout: Annotated[float, Field(gt=0, le=3600)] | None = None
     recorded: _Recorded | None = None
 
     def body(self) -> model.Body | None:
@@ -215,7 +216,9 @@ class _Step(_Content):
         method, target = self.request
         saves = {name: save.save() for name, save in self.save.items()}
         recorded = self.recorded.response() if self.recorded else None
-        return model.Step(method, target, self.headers, self.body(), self.as_, saves, self.wait, self.delay, recorded)
+        return model.Step(
+            method, target, self.headers, self.body(), self.as_, saves, self.wait, self.delay, recorded, self.timeout
+        )
 
 
 class _Unique(_Table):

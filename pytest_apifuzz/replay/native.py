@@ -33,6 +33,8 @@ from pytest_apifuzz.wire.redaction import Redactor
 FORMAT = 1
 RECORDED_BYTES = 8 * 1024
 _DEEPEST = 200
+_LARGEST_AS_YAML = 64 * 1024
+"""A longer JSON answer is recorded as text, which is many times faster to write and to read."""
 
 
 def parse(content: bytes, name: str) -> Scenario:
@@ -191,6 +193,7 @@ def _step(step: Step) -> dict[str, Any]:
         **_given(headers=_pairs(step.headers)),
         **_body(step.body),
         **_given(save={name: _save(save) for name, save in step.save.items()}, wait=step.wait, delay=step.delay),
+        **_given(timeout=step.timeout),
     }
 
 
@@ -266,4 +269,10 @@ def _fits_yaml(response: Response) -> bool:
         entries = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
         return max((depth(entry, level + 1) for entry in entries if level < _DEEPEST), default=level)
 
-    return response.json is not None and "\\ud" not in response.text.lower() and depth(response.json) < _DEEPEST // 4
+    def spelled(text: str | bytes) -> Any:
+        return json.loads(text, parse_float=str, parse_int=str, object_pairs_hook=list)
+
+    if len(response.body) > _LARGEST_AS_YAML or response.json is None or "\\ud" in response.text.lower():
+        return False
+    # YAML would keep neither the spelling of 1.10 or 1e400, nor a repeated key.
+    return depth(response.json) < _DEEPEST // 4 and spelled(json.dumps(response.json)) == spelled(response.body)

@@ -19,7 +19,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, quote
 
 from pytest_apifuzz.errors import Unsendable
@@ -42,7 +42,8 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., str]]] = {
     "nowMs": (0, lambda: str(time.time_ns() // 10**6)),
     "uuid4": (0, lambda: str(uuid.uuid4())),
 }
-_PIPES: dict[str, Callable[[str, int], str]] = {
+_PIPES: dict[str, Callable[[Any, int], str]] = {
+    "json": lambda value, _: json.dumps(value, default=str, ensure_ascii=False, separators=(",", ":")),
     "skip:N": lambda text, count: text[count:],
     "take:N": lambda text, count: text[:count],
     "upper": lambda text, _: text.upper(),
@@ -178,6 +179,46 @@ def names_needed(step: Step) -> set[str]:
     return {name for field in fields for name in field.names} - bound - {"body"}
 
 
+class Input(NamedTuple):
+    """A literal or a variable that a computed field starts from."""
+
+    is_literal: bool
+    word: str
+    use: Literal["plain", "hashed", "key"]
+    """`key` is the first argument of an HMAC. Its message is no input here: the receiver has to know that anyway."""
+
+
+def inputs_of(expr: Expr, step: Step) -> set[Input]:
+    """Names that the step binds are followed to what they stand for."""
+    bound = {name: node for each in expressions(step) for name, node in parse_field(each.source).bindings}
+    found: set[Input] = set()
+    seen: set[tuple[_Node, str]] = set()
+
+    def visit(node: _Node, use: Literal["plain", "hashed", "key"]) -> None:
+        if (node, use) in seen:
+            return
+        seen.add((node, use))
+        if node.kind == "name" and node.word in bound:
+            visit(bound[node.word], use)
+        elif node.kind in ("name", "literal"):
+            found.add(Input(node.kind == "literal", node.word, use))
+        elif node.kind == "call" and node.word == "hmac-sha256":
+            visit(node.operands[0], "key")
+        else:
+            for operand in node.operands:
+                visit(operand, "hashed" if node.kind == "call" and use != "key" else use)
+
+    visit(parse_field(expr.source).result, "plain")
+    for _, node in parse_field(expr.source).bindings:
+        visit(node, "plain")
+    return found
+
+
+def with_names(expr: Expr, names: Mapping[str, str]) -> Expr:
+    """With a variable's name in place of each of these literals."""
+    return Expr(re.sub(QUOTED, lambda literal: names.get(json.loads(literal[0]), literal[0]), expr.source))
+
+
 def checked_text(written: str) -> Text:
     """Like `parse_text`, but each field in it must parse too."""
     text = parse_text(written)
@@ -242,7 +283,7 @@ class _Values(dict[str, Any]):
             case "join":
                 return "".join(map(_text, operands))
             case "pipe":
-                return _PIPES[node.word](_text(operands[0]), node.number)
+                return _PIPES[node.word](operands[0] if node.word == "json" else _text(operands[0]), node.number)
             case "call":
                 return _FUNCTIONS[node.word][1](*map(_bytes, operands))
             case "randomHex":

@@ -121,16 +121,25 @@ def _raw(content: Text | bytes, label: str, variables: Variables) -> bytes:
         return content
     escape: Callable[[str], str] = str
     if isinstance(content, Template) and is_json(label):
-        escape = _inside_json_string
-    elif isinstance(content, Template) and essence(label).endswith(("xml", "html")):
+        return _json_text(content, variables).encode()
+    if isinstance(content, Template) and essence(label).endswith(("xml", "html")):
         escape = html.escape
     elif isinstance(content, Template) and essence(label).endswith("urlencoded"):
         escape = percent_encode
     return _joined(content, variables, escape).encode()
 
 
-def _inside_json_string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+def _json_text(text: Template, variables: Variables) -> str:
+    """Between quotes a value is escaped. Elsewhere it is itself JSON, such as a number or an object."""
+    pieces, quoted = [], False
+    for part in text.parts:
+        if isinstance(part, str):
+            quoted ^= re.findall(r'\\.|"', part).count('"') % 2 == 1
+            pieces.append(part)
+        else:
+            value = _plain(_value(part, variables))
+            pieces.append(json.dumps(value, ensure_ascii=False)[1:-1] if quoted else value)
+    return "".join(pieces)
 
 
 def _multipart(body: MultipartBody, label: str, variables: Variables) -> tuple[bytes, str]:

@@ -153,7 +153,9 @@ class Scenario:
     base: str | None = None
     claim: Claim | None = None
     from_run: bool = False
-    """A capture of a fuzzing run."""
+    """A capture of a fuzzing run, or a past replay whose secrets were taken out when it was stored."""
+    came_from: str = field(default="", compare=False)
+    """In words, for people: `shop.har, request 12`."""
 
     @property
     def generated(self) -> bool:

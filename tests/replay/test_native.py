@@ -131,3 +131,17 @@ def test_a_file_is_read_as_its_typist_meant():
     recorded = Response(201, (("X-Request-Id", "77e0"),), b'{"text": 1.5}')
     first = Step("POST", "/a", (("X-Version", "1.10"),), form, save={"at": Save(header="Location")}, recorded=recorded)
     assert scenario == Scenario((first, Step("GET", "/a")), {"name": Unique()})
+
+
+def test_a_steps_time_out_is_stored():
+    scenario = Scenario((Step("GET", "/a", timeout=2.5), Step("GET", "/b")))
+    text = native.dump(scenario, Redactor())
+    assert (text.count("timeout"), native.parse(text.encode(), "x")) == (1, scenario)
+    with pytest.raises(UsageError, match=r"line 4: timeout: .*greater than 0"):
+        native.parse(text.replace("2.5", "0").encode(), "x")
+
+
+@pytest.mark.parametrize("body", [b'{"a": 1.10}', b"[1e400]", b'{"a": 1, "a": 2}', b"[0.12345678901234567890123]"])
+def test_a_recorded_answer_keeps_its_numbers_and_repeated_keys(body):
+    step = Step("GET", "/", recorded=Response(200, (("Content-Type", "application/json"),), body))
+    assert native.parse(native.dump(Scenario((step,)), Redactor()).encode(), "x").steps == (step,)

@@ -107,3 +107,18 @@ def test_what_is_absent_is_a_lookup_error(save):
 
 def test_a_body_that_is_a_json_string_is_not_parsed_twice():
     assert extract(Save(json="$"), Response(200, body=b'"[1]"'), {}) == "[1]"
+
+
+@pytest.mark.parametrize(
+    ("value", "outside", "inside"), [("3", "3", "3"), (3, "3", "3"), ({"a": 1}, '{"a": 1}', r"{\"a\": 1}")]
+)
+def test_in_json_text_a_value_is_escaped_between_quotes_only(value, outside, inside):
+    body = RawBody(Template((r'["\"", ', V, r', "\\\"', V, '"]')))
+    request = filled(value, headers=(("Content-Type", "application/json"),), body=body)
+    assert request.text == rf'["\"", {outside}, "\\\"{inside}"]'
+
+
+@pytest.mark.parametrize("value", [3, "3", 'a"é', None, {"a": [1]}])
+def test_the_json_pipe_keeps_a_values_type(value):
+    body = RawBody(Template(("[", Expr("v | json"), "]")))
+    assert filled(value, headers=(("Content-Type", "application/json"),), body=body).json == [value]
