@@ -27,6 +27,8 @@ OPTIONS = {
     "ca-bundle": Option("FILE", "certificates to trust"),
     "client-cert": Option("FILE", "a client certificate, or `auto` for the one pinned to the host"),
     "client-key": Option("FILE", "its key"),
+    "other-client-cert": Option("FILE", "the second user's client certificate"),
+    "other-client-key": Option("FILE", "its key"),
     "proxy": Option("URL", "an http, https, socks5 or socks5h proxy"),
     "tls-profile": Option("NAME", "imitate a browser's TLS handshake, such as chrome; needs the `impersonate` extra"),
     "http1": Option("", "with a TLS profile, stay on HTTP/1.1"),

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
-import json
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
@@ -26,7 +23,12 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_apifuzz.errors import UsageError, pasting_hint
+from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.settings_files import dashed
+from pytest_apifuzz.settings_files import project_layers as project_layers
+from pytest_apifuzz.settings_files import read_settings_file as read_settings_file
+from pytest_apifuzz.settings_files import relative_to as relative_to
+from pytest_apifuzz.spelling import nearest as nearest
 
 Phase = Literal["reach", "sweep", "fuzz", "sequences"]
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -38,31 +40,7 @@ ORACLES = (
 """The built-in oracles, the gravest first."""
 CRASHES = ORACLES[:2]
 OPT_IN_ORACLES = ("valid-refused", "response-format")
-_PATH_KEYS = ("spec", "replay", "known", "out", "ca-bundle", "client-cert", "client-key", "client-certs")
-_COMMAND_KEYS = ("auth-command", "other-auth-command")
 _LOCATIONS = ("path", "query", "header", "cookie", "body")
-_RESTTESTGEN_KEYS = {
-    "logVerbosity": "log-level",
-    "testingSessionName": "run-name",
-    "outputPath": "out",
-    "specificationFileName": "spec",
-    "authCommand": "auth-command",
-    "strategyName": "strategy",
-    "qualifiableNames": "qualifiable-names",
-    "odgFileName": "graph-file",
-}
-_RESTTESTGEN_VALUES = {
-    ("log-level", "warn"): "warning",
-    ("strategy", "nominalanderrorstrategy"): "",
-    ("strategy", "massassignmentsecuritytestingstrategy"): "mass-assignment",
-}
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to "unknown name" errors."""
-    names = {name.lower(): name for name in sorted(known)}
-    close = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.6 if len(names) <= 50 else 0)
-    return f"did you mean {names[close[0]]!r}?" if close else f"choose from {', '.join(names.values())}"
 
 
 def _listed(value: Any) -> Any:
@@ -159,10 +137,10 @@ class _Table(BaseModel):
         if not isinstance(table, Mapping):
             return table
         known = [name.replace("_", "-") for name in cls.model_fields]
-        for key in _dashed(table):
+        for key in dashed(table):
             if key not in known:
                 raise ValueError(f"unknown key {key!r}; {nearest(key, known)}")
-        return _dashed(table)
+        return dashed(table)
 
 
 class IgnoreRule(_Table):
@@ -228,6 +206,8 @@ class Settings(OperationSettings):
     client_cert: Path | None = None
     client_key: Path | None = None
     client_certs: Mapping[str, ClientCert] = {}
+    other_client_cert: Path | None = None
+    other_client_key: Path | None = None
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = Field(None, repr=False)
     tls_profile: str | None = None
     http1: bool = False
@@ -302,16 +282,12 @@ def _matches(patterns: Iterable[str], method: str, path: str) -> bool:
     return any(re.search(pattern, path) or re.search(pattern, f"{method} {path}") for pattern in patterns)
 
 
-def _dashed(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.replace("_", "-"): value for key, value in table.items()}
-
-
 def load_settings(*layers: Mapping[str, Any]) -> Settings:
     """Later layers win, except that exclusions add up. None stands for "not given"."""
     merged: dict[str, Any] = {}
     exclusions: list[str] = []
     for layer in layers:
-        given = {key: value for key, value in _dashed(layer).items() if value is not None}
+        given = {key: value for key, value in dashed(layer).items() if value is not None}
         exclusions += _listed(given.pop("exclude", []))
         if "url" in given:
             merged.pop("app", None)  # An app would win over the URL, which then gives only its base path.
@@ -341,62 +317,3 @@ def _expanded(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _expanded(entry) for key, entry in value.items()}
     return [_expanded(entry) for entry in value] if isinstance(value, list | tuple) else value
-
-
-def project_layers(start: Path, config_file: str | Path | None = None) -> list[dict[str, Any]]:
-    """The settings in the nearest pyproject.toml at or above `start`, then those in a file that the user named."""
-    projects = [path for folder in (start, *start.parents) if (path := folder / "pyproject.toml").is_file()]
-    named = [Path(config_file).expanduser().absolute()] if config_file else []
-    return [read_settings_file(path) for path in projects[:1] + named]
-
-
-def read_settings_file(path: Path) -> dict[str, Any]:
-    """The `[tool.apifuzz]` table, the whole of a TOML file that is ours alone, or RestTestGen's JSON."""
-    is_json, text = path.suffix.lower() == ".json", ""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        table = json.loads(text) if is_json else tomllib.loads(text)
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"cannot read the settings in {path} (UTF-8 {'JSON' if is_json else 'TOML'}): {error}{pasting_hint(text)}"
-        ) from None
-    if not is_json and isinstance(table.get("tool", {}), dict) and (path.name == "pyproject.toml" or "tool" in table):
-        tools = {name.lower(): entry for name, entry in table.get("tool", {}).items()}
-        if "apifuzz" not in tools and path.name != "pyproject.toml":
-            raise UsageError(f"{path} has no [tool.apifuzz] table")
-        table = tools.get("apifuzz", {})
-    if not isinstance(table, dict):
-        raise UsageError(f"the settings in {path} must be a table of keys and values")
-    return relative_to(path.parent, _from_resttestgen(table, path) if is_json else table)
-
-
-def _from_resttestgen(table: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    # RestTestGen reads openapi.json unless told otherwise, and always writes its graph.
-    native: dict[str, Any] = {"spec": "openapi.json", "graph-file": "odg.dot", "write": "dot"}
-    for key, value in table.items():
-        if key not in _RESTTESTGEN_KEYS:
-            raise UsageError(f"{path}: unknown key {key!r}; {nearest(key, _RESTTESTGEN_KEYS)}")
-        name = _RESTTESTGEN_KEYS[key]
-        if value not in (None, ""):
-            native[name] = _RESTTESTGEN_VALUES.get((name, str(value).strip().lower()), value)
-    return native
-
-
-def relative_to(folder: Path, table: Mapping[str, Any]) -> dict[str, Any]:
-    """Anchor the table's paths and commands in the folder of the file that holds it."""
-
-    def anchored(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [anchored(entry) for entry in value]
-        if isinstance(value, Mapping):
-            return {key: anchored(entry) for key, entry in value.items()}
-        text = str(value)
-        return text if "://" in text or text.startswith("${") else str(folder / Path(text).expanduser())
-
-    table = _dashed(table)
-    paths = {key: anchored(table[key]) for key in _PATH_KEYS if table.get(key)}
-    # A spec that starts with a slash and is no file is a path on the server. A mistyped name must not become one.
-    if isinstance(spec := paths.get("spec"), str) and spec != str(table["spec"]) and not os.path.exists(spec):
-        paths["spec"] = os.path.relpath(spec)
-    commands = {key: {"line": table[key], "folder": folder} for key in _COMMAND_KEYS if table.get(key)}
-    return table | paths | commands

@@ -11,11 +11,13 @@ from typing import Any
 import pytest
 
 from pytest_apifuzz.options import OPTIONS, shell_variable
-from pytest_apifuzz.settings import Settings, load_settings, project_layers, relative_to
+from pytest_apifuzz.settings import Settings, load_settings
+from pytest_apifuzz.settings_files import project_layers, relative_to
 
 _CONNECTION_OPTIONS = (
-    *("app", "remote-refs", "timeout", "rate-limit", "auth-interval"),
-    *("insecure", "ca-bundle", "client-cert", "client-key", "tls-profile", "http1"),
+    *("app", "remote-refs", "timeout", "settle", "rate-limit", "auth-interval"),
+    *("insecure", "ca-bundle", "client-cert", "client-key", "other-client-cert", "other-client-key"),
+    *("tls-profile", "http1"),
 )
 _SECRET_OPTIONS = ("basic-auth", "other-basic-auth", "auth-command", "other-auth-command", "proxy")
 

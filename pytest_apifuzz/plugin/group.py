@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from contextlib import closing
@@ -13,6 +12,7 @@ import pytest
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.plugin.configuration import Source
+from pytest_apifuzz.settings_files import is_served
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
 
@@ -95,7 +95,7 @@ class Group:
         spec = self.settings.spec
         if spec is None or self.api:
             return
-        served = spec.startswith("/") and not os.path.exists(spec)
+        served = is_served(spec)
         if served or re.match("https?://", spec, re.IGNORECASE):
             from pytest_apifuzz.plugin.connection import Fixtures
 
@@ -108,7 +108,8 @@ class Group:
                 try:
                     self.api = self.connection.read_document(spec, given)
                 except UsageError as error:
-                    raise UsageError(f"there is no file {spec}, and apifuzz " * served + str(error)) from None
+                    aside = f"\n(There is no file {spec}, so it was taken for a path on the target.)"
+                    raise UsageError(str(error) + aside * served) from None
                 return
         self.api = load_api(spec, self._fetch, remote_refs=self.settings.remote_refs)
 
