@@ -69,6 +69,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "apifuzz(**settings): one test per operation of an OpenAPI document")
     config.addinivalue_line("markers", "apifuzz_replay(*patterns, expect='fixed', **settings): one test per stored bug")
+    config.addinivalue_line("markers", "deprecated: an operation that its OpenAPI document calls deprecated")
     # Wall-clock time, because xdist workers share it with the controller.
     own = {"seed": int.from_bytes(os.urandom(3)), "started": time.time()}
     config.stash[_SHARED] = getattr(config, "workerinput", {}).get("apifuzz", own)

@@ -19,6 +19,8 @@ from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.spec.model import Operation
 
 FIXTURES = ("apifuzz_target", "apifuzz_auth", "apifuzz_other_auth", "apifuzz_values", "apifuzz_isolate")
+HAS_SUBTESTS = hasattr(pytest, "Subtests")
+"""They came with pytest 9."""
 JOB = pytest.StashKey[Job]()
 
 
@@ -42,12 +44,14 @@ class Repeater(pytest.Collector):
                     item.extra_keyword_matches.update(filter(None, (subject.operation_id, *subject.tags)))
                     for mark in tag_marks(subject):
                         item.add_marker(mark)
+                    if subject.deprecated:
+                        item.add_marker("deprecated")
                 yield item
 
     def _fill(self, group: Group, holder: object, function: object, *fixtures: str) -> None:
         self.group, self.obj, self.function = group, holder, function
         self.add_marker(group.marker)
-        subtests = ["subtests"] if None in group.subjects.values() else []
+        subtests = ["subtests"] if None in group.subjects.values() and HAS_SUBTESTS else []
         self.add_marker(pytest.mark.usefixtures(*fixtures, *FIXTURES, *subtests))
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.plugin.collectors import HAS_SUBTESTS
 from pytest_apifuzz.plugin.configuration import Source
+from pytest_apifuzz.plugin.gathering import GatheredOutcomes
 from pytest_apifuzz.plugin.group import Group, Job
 from pytest_apifuzz.plugin.idle import idle_settings
 from pytest_apifuzz.report.text import printable
@@ -66,12 +68,14 @@ class Document(Group):
         if job.subject:
             self._campaign.test(job.subject, fixtures, job.variant)
             return
-        subtests = item.funcargs["subtests"]
-        assert isinstance(subtests, pytest.Subtests)
-        for operation in self.selected:
+        tests = {op.label: partial(self._campaign.test, op, fixtures, job.variant) for op in self.selected}
+        subtests: Any = item.funcargs["subtests"] if HAS_SUBTESTS else GatheredOutcomes()
+        for label, test in tests.items():
             if not item.session.shouldfail:
-                with subtests.test(printable(operation.label)):
-                    self.session.attempt(self, partial(self._campaign.test, operation, fixtures, job.variant))
+                with subtests.test(printable(label)):
+                    self.session.attempt(self, test)
+        if isinstance(subtests, GatheredOutcomes):
+            subtests.conclude()
 
     def release(self, *, leaving: bool) -> None:
         try:

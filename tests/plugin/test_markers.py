@@ -84,7 +84,24 @@ def test_a_document_that_the_fixture_serves_runs_as_subtests(project):
     assert project.collected() == ["test_api.py::test_notes::/openapi.json"]
     result = project.quickly("-v")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.stdout.fnmatch_lines(["*SUBPASSED?GET /health?*", "*SUBFAILED?POST /notes?*", "4 of 5 operations reached*"])
+    subtests = ["*SUBPASSED?GET /health?*", "*SUBFAILED?POST /notes?*"] if pytest.version_tuple >= (9,) else []
+    result.stdout.fnmatch_lines([*subtests, "*server-error in POST /notes*", "4 of 5 operations reached*"])
+
+
+@pytest.mark.parametrize(
+    ("include", "outcome", "shown"),
+    [
+        (".", "failed", "*server-error in POST /notes*"),
+        ("health|vault", "passed", "1 of 2 operations reached*"),
+        ("vault", "skipped", "*GET /vault never succeeded*"),
+    ],
+)
+def test_without_subtests_such_a_document_is_one_test(project, monkeypatch, include, outcome, shown):
+    monkeypatch.setattr("pytest_apifuzz.plugin.documents.HAS_SUBTESTS", False)
+    project.write("test_api.py", TARGET + "@pytest.mark.apifuzz(spec='/openapi.json')\ndef test_notes(): ...")
+    result = project.quickly(f"--apifuzz-include={include}")
+    result.assert_outcomes(**{outcome: 1})
+    result.stdout.fnmatch_lines([shown])
 
 
 @pytest.mark.parametrize(
