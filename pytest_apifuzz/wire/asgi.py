@@ -6,13 +6,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.wire.app_answers import AppAnswer
 from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
 from pytest_apifuzz.wire.crashes import CrashWatch, Overdue, alarm, describe
 from pytest_apifuzz.wire.loops import current_loop, wait_for
 from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.mounting import mounted_at
 
 Message = dict[str, Any]
 AsgiApp = Callable[..., Awaitable[None]]
@@ -30,11 +32,13 @@ class AsgiChannel(Channel):
         state: dict[str, Any],
         run: Callable[[Coroutine[Any, Any, Response]], Response] = wait_for,
         root_path: str = "",
+        client: tuple[str, int] | None = ("127.0.0.1", 50000),
     ) -> None:
-        self._app, self._state, self._run, self._root_path = app, state, run, root_path
+        self._app, self._state, self._run, self._client = app, state, run, client
+        self.root = root_path.rstrip("/")
 
     def exchange(self, outgoing: Outgoing) -> Response:
-        incoming = Incoming(outgoing)
+        incoming = AppAnswer(outgoing)
         # The alarm is for an app that blocks the loop, which no cancellation can reach.
         with suppress(Overdue), alarm(outgoing.timeout * 1.1):
             return self._run(self._call(outgoing, incoming))
@@ -79,6 +83,9 @@ class AsgiChannel(Channel):
     def _scope(self, outgoing: Outgoing) -> Message:
         address = urlsplit(outgoing.origin)
         path, _, query = outgoing.target.partition("?")
+        root = mounted_at(self.root, unquote(outgoing.root))
+        if outgoing.root:  # The path holds the whole root, so that the app can take it off.
+            path = quote(root) + path.removeprefix(outgoing.root)
         headers = {"host": address.netloc} | {key: value.strip(" \t") for key, (_, value) in outgoing.headers.items()}
         return {
             "type": "http",
@@ -89,9 +96,9 @@ class AsgiChannel(Channel):
             "path": unquote(path),
             "raw_path": path.encode(),
             "query_string": query.encode(),
-            "root_path": self._root_path,
+            "root_path": root,
             "headers": [(name.encode(), value.encode("latin-1")) for name, value in headers.items()],
-            "client": ("127.0.0.1", 50000),
+            "client": self._client,
             "server": (address.hostname, address.port or (443 if address.scheme == "https" else 80)),
             "state": dict(self._state),
         }

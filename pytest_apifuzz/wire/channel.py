@@ -6,9 +6,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pytest_apifuzz.wire.messages import Crash, Failure, Headers, Response, essence
+
+Holder = Literal["user", "other", "nobody"]
 
 RESPONSE_LIMIT = 8 * 2**20
 """Bytes of a body that are read, after decompression."""
@@ -33,6 +35,10 @@ class Outgoing:
     as_user: bool = False
     hooks: Sequence[Callable[..., Any]] = ()
     """The response hooks of a `requests` auth object, by which it answers a challenge."""
+    certificate: Holder = "user"
+    """Whose client certificate is presented."""
+    root: str = ""
+    """The start of the target that an in-process app is told it is mounted at."""
 
     def set_header(self, name: str, value: str) -> None:
         fits = value.isascii() or max(value) <= "\xff"
@@ -94,6 +100,8 @@ class Incoming:
 class Channel(ABC):
     name: str
     in_process = False
+    root = ""
+    """The path that an in-process app, or its client, is configured to be mounted at."""
 
     @abstractmethod
     def exchange(self, outgoing: Outgoing) -> Response:

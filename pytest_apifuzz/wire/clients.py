@@ -6,13 +6,14 @@ The session counts as the user's credentials, so that anonymous requests can go 
 from __future__ import annotations
 
 import sys
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pytest_apifuzz.wire.auth_command import Entry, header_entries
 from pytest_apifuzz.wire.channel import Channel
 from pytest_apifuzz.wire.credentials import Session
-from pytest_apifuzz.wire.wsgi import WsgiChannel
+from pytest_apifuzz.wire.wsgi import WsgiChannel, configured_root
 
 _LIBRARY_HEADERS = ("accept", "accept-encoding", "connection", "user-agent", "host")
 
@@ -40,10 +41,6 @@ def _environ_headers(environ: Mapping[str, Any]) -> list[tuple[str, str]]:
     return [(key[5:].replace("_", "-"), value) for key, value in environ.items() if key.startswith("HTTP_")]
 
 
-def _extras(environ: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in environ.items() if not key.startswith("HTTP_")}
-
-
 def _flask(client: Any) -> Client:
     defaults = getattr(client, "environ_base", {})
     config = getattr(client.application, "config", {})
@@ -54,24 +51,57 @@ def _flask(client: Any) -> Client:
         return _session(_environ_headers(defaults), ((cookie.key, cookie.value) for cookie in cookies))
 
     base = f"{config.get('PREFERRED_URL_SCHEME', 'http')}://{config.get('SERVER_NAME') or 'localhost'}"
-    channel = WsgiChannel(lambda environ, start: client.application(environ | _extras(defaults), start))
-    return Client(base, channel, session)
+    # Flask's client mounts the app at its APPLICATION_ROOT. The chain lets later changes to the defaults show.
+    mounted = ChainMap(defaults, {"SCRIPT_NAME": configured_root(client.application)})
+    return Client(base, WsgiChannel(client.application, mounted), session)
 
 
 def _django(client: Any) -> Client:
     def app(environ: dict[str, Any], start_response: Callable[..., Any]) -> Any:
         # The client's handler, not the project's, knows of force_authenticate and enforce_csrf_checks.
-        response = client.handler(environ | _extras(client.defaults))
-        cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
-        start_response(str(response.status_code), [*response.items(), *cookies])
+        response = client.handler(environ)
+        start_response(str(response.status_code), _django_headers(response))
         return iter(response)
 
+    return _django_client(client, WsgiChannel(app, client.defaults))
+
+
+def _django_async(client: Any) -> Client:
+    asgiref, test = sys.modules["asgiref.sync"], sys.modules["django.test"]
+    factory = test.AsyncRequestFactory()
+    factory.request = dict  # It then gives a scope that holds the body in the way that the handler expects.
+
+    async def app(scope: dict[str, Any], receive: Callable[[], Any], send: Callable[[Any], Any]) -> None:
+        response = await client.handler(factory.generic("POST", "/", (await receive())["body"]) | scope)
+        headers = [(name.encode(), value.encode("latin-1")) for name, value in _django_headers(response)]
+        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+        if response.streaming:
+            async for chunk in response:
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body", "body": b"" if response.streaming else response.content})
+
+    @asgiref.async_to_sync  # type: ignore[untyped-decorator]
+    async def run(call: Any) -> Any:
+        """As in Django's own async tests, queries run on the test's thread, and so inside its transaction."""
+        return await call
+
+    from pytest_apifuzz.wire.asgi import AsgiChannel
+
+    return _django_client(client, AsgiChannel(app, {}, run))
+
+
+def _django_headers(response: Any) -> list[tuple[str, str]]:
+    return [*response.items(), *(("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values())]
+
+
+def _django_client(client: Any, channel: Channel) -> Client:
     def session() -> list[Entry]:
-        headers = _environ_headers(client.defaults | getattr(client, "_credentials", {}))  # REST framework's
+        # REST framework has no public way to read what `credentials()` was given.
+        headers = _environ_headers(client.defaults | getattr(client, "_credentials", {}))
         return _session(headers, ((name, cookie.coded_value) for name, cookie in client.cookies.items()))
 
     host = client.defaults.get("HTTP_HOST") or client.defaults.get("SERVER_NAME")
-    return Client(host and f"http://{host}", WsgiChannel(app), session)
+    return Client(host and f"http://{host}", channel, session)
 
 
 def _httpx(client: Any) -> Client:
@@ -90,5 +120,6 @@ def _httpx(client: Any) -> Client:
 _KINDS: list[tuple[str, str, Callable[[Any], Client]]] = [
     *((module, name, _httpx) for module in ("httpx", "httpx2") for name in ("Client", "AsyncClient")),
     ("django.test", "Client", _django),
+    ("django.test", "AsyncClient", _django_async),
     ("werkzeug.test", "Client", _flask),
 ]

@@ -20,6 +20,7 @@ from pytest_apifuzz.wire.channel import Outgoing
 from pytest_apifuzz.wire.crashes import describe
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.redaction import Redactor, is_credential
+from pytest_apifuzz.wire.tls import Certificates, check_certificates
 
 Session = Callable[[], list[Entry]]
 """Reads the headers and cookies that the suite's client holds now."""
@@ -54,11 +55,12 @@ class Credentials:
         is_user: bool = False,
         has_jar: bool = False,
     ) -> None:
+        self.certificates = Certificates()
         self._obtain, self._redactor, self._is_user, self._has_jar = obtain, redactor or Redactor(), is_user, has_jar
         self._renew()
 
     def __bool__(self) -> bool:
-        return bool(self.grant.secrets or self.grant.auth)
+        return bool(self.grant.secrets or self.grant.auth or self.certificates)
 
     def places(self) -> frozenset[Place]:
         """(location, lower-case name) of all that is set, which is therefore never fuzzed."""
@@ -120,6 +122,7 @@ def load_credentials(
     """By identity. `user` and `other` are what the fixtures give; commands and callables run at once."""
     if settings.proxy and (password := urlsplit(settings.proxy).password):
         redactor.learn(password)
+    check_certificates(settings)
     declared = api.credential_places if api else frozenset()
     command, other_command = _Command(settings.auth_command), _Command(settings.other_auth_command)
 
@@ -151,12 +154,16 @@ def load_credentials(
 
     first = Credentials(obtain_user, redactor, is_user=True, has_jar=session is not None)
     wrong = {place: _spoiled(entry) for place, entry in (first.grant.secrets | first.signed).items()}
-    return {
+    identities = {
         "user": first,
         "other": Credentials(obtain_other, redactor),
         "wrong": Credentials(lambda: Grant(wrong, first.grant.context)),
         "anonymous": Credentials(lambda: Grant({}, first.grant.context)),
     }
+    user_has_more = bool(first)
+    for identity, credentials in identities.items():
+        credentials.certificates = Certificates(identity, settings, api, user_has_more)
+    return identities
 
 
 class _Command:

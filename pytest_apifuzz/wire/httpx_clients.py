@@ -8,12 +8,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from pytest_apifuzz.errors import Unsendable
+from pytest_apifuzz.wire.app_answers import AppAnswer
 from pytest_apifuzz.wire.asgi import AsgiChannel
 from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
 from pytest_apifuzz.wire.crashes import CrashWatch
 from pytest_apifuzz.wire.loops import wait_for
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.wsgi import WsgiChannel
+
+_OBJECTIONS = ("DecodingError", "RemoteProtocolError")
 
 
 def httpx_channel(client: Any) -> Channel:
@@ -26,13 +30,14 @@ def httpx_channel(client: Any) -> Channel:
     if app is None or client.auth or any(client.event_hooks.values()):
         return _HttpxChannel(client, in_process=app is not None)
     if hasattr(transport, "script_name"):
-        return WsgiChannel(app)
+        return WsgiChannel(app, {"SCRIPT_NAME": transport.script_name, "REMOTE_ADDR": transport.remote_addr})
 
     def run(call: Any) -> Any:
         portal = getattr(client, "portal", None)  # a TestClient that was entered has a loop of its own
         return portal.call(lambda: call) if portal else wait_for(call)
 
-    return AsgiChannel(app, getattr(client, "app_state", {}), run, getattr(transport, "root_path", ""))
+    root, address = getattr(transport, "root_path", ""), getattr(transport, "client", ("testclient", 50000))
+    return AsgiChannel(app, getattr(client, "app_state", {}), run, root, address)
 
 
 class _HttpxChannel(Channel):
@@ -42,8 +47,11 @@ class _HttpxChannel(Channel):
         self._client, self.in_process = client, in_process
 
     def exchange(self, outgoing: Outgoing) -> Response:
-        incoming, complete, client = Incoming(outgoing), False, self._client
+        incoming = AppAnswer(outgoing, decompressed=True) if self.in_process else Incoming(outgoing)
+        complete, client = False, self._client
         url = outgoing.origin + outgoing.target
+        if outgoing.certificate != "user" and url.startswith("https:") and not self.in_process:
+            raise Unsendable("the suite's httpx client cannot leave out its client certificate")
         with self._jar_set_aside(), CrashWatch() as watch:
             request = client.build_request(outgoing.method, url, content=outgoing.body, timeout=outgoing.timeout)
             headers = {"host": ("Host", request.headers["host"])} | outgoing.headers
@@ -56,7 +64,7 @@ class _HttpxChannel(Channel):
                 with closing(client.send(request, **options)) as response:
                     incoming.begin(response.status_code, response.headers.multi_items())
                     complete = all(map(incoming.add, response.iter_bytes()))
-        if watch.error and not self.in_process:
+        if watch.error and (not self.in_process or _is_about(watch.error, url)):
             return _failure(watch.error, incoming)
         return watch.outcome(incoming, complete)
 
@@ -86,6 +94,13 @@ class _HttpxChannel(Channel):
             yield
         finally:
             self._client.cookies = cookies.jar
+
+
+def _is_about(error: BaseException, url: str) -> bool:
+    """Whether httpx objects to the app's answer. The app's own calls through httpx raise the same errors."""
+    with suppress(AttributeError, RuntimeError):
+        return type(error).__name__ in _OBJECTIONS and error.request.url == url  # type: ignore[attr-defined]
+    return False
 
 
 def _failure(error: BaseException, incoming: Incoming) -> Response:

@@ -7,9 +7,9 @@ from typing import Any, get_args
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.settings import Settings, nearest
-from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
-from pytest_apifuzz.wire.live import tls_options
+from pytest_apifuzz.wire.channel import Incoming, Outgoing
 from pytest_apifuzz.wire.messages import Failure, Response
+from pytest_apifuzz.wire.tls import NetworkChannel, tls_options
 
 try:
     from curl_cffi import CurlECode, CurlError, CurlHttpVersion, CurlOpt, requests
@@ -25,9 +25,10 @@ _FAILURES: dict[int, Failure] = {
         (CurlECode.UNSUPPORTED_PROTOCOL, CurlECode.WEIRD_SERVER_REPLY, CurlECode.BAD_CONTENT_ENCODING), "broken"
     ),
 }
+_HANDSHAKE_ENDS = (CurlECode.SSL_CONNECT_ERROR, CurlECode.SSL_CLIENTCERT, CurlECode.HTTP2)
 
 
-class BrowserChannel(Channel):
+class BrowserChannel(NetworkChannel):
     name = "curl_cffi"
 
     def __init__(self, settings: Settings) -> None:
@@ -41,6 +42,7 @@ class BrowserChannel(Channel):
         incoming, session = Incoming(outgoing), self._sessions.get(outgoing.origin) or self._open(outgoing.origin)
         session.curl_options[CurlOpt.REQUEST_TARGET] = self._request_line(outgoing)
         session.curl_options[CurlOpt.HEADERFUNCTION] = partial(_read_head, incoming, [])
+        self.turned_away = False
         try:
             session.request(
                 outgoing.method,
@@ -54,6 +56,8 @@ class BrowserChannel(Channel):
         except CurlError as error:
             if error.code in (CurlECode.OPERATION_TIMEDOUT, CurlECode.WRITE_ERROR):
                 return incoming.cut()
+            hung_up = error.code in _HANDSHAKE_ENDS or _FAILURES.get(error.code) == "closed"
+            self.turned_away = hung_up and not incoming.status
             return incoming.failed(_FAILURES.get(error.code, "unreachable"), str(error).partition(" See https")[0])
         return incoming.whole()
 

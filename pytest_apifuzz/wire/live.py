@@ -5,6 +5,7 @@ No redirects, retries, cookies, `.netrc` or proxies from the environment, and no
 
 from __future__ import annotations
 
+import email
 import http.client
 import io
 import re
@@ -12,9 +13,7 @@ import socket
 import ssl
 import warnings
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import requests
 import urllib3
@@ -23,36 +22,15 @@ from urllib3 import exceptions
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.settings import Settings
-from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
+from pytest_apifuzz.wire.channel import Incoming, Outgoing
 from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.tls import NetworkChannel
+from pytest_apifuzz.wire.tls import tls_options as tls_options
 
-
-def tls_options(settings: Settings, origin: str) -> tuple[bool | str, tuple[str, str] | None]:
-    """`verify` and `cert`, as `requests` and `curl_cffi` take them."""
-    cert, key = settings.client_cert, settings.client_key
-    if key and not cert:
-        raise UsageError("client-key is set, but not the client-cert that it belongs to")
-    if cert is None or cert.name == "auto":
-        address = urlsplit(origin)
-        by_host = {host.lower(): pinned for host, pinned in settings.client_certs.items()}
-        pinned = by_host.get(address.netloc) or by_host.get(address.hostname or "")
-        cert, key = (pinned.cert, pinned.key) if pinned else (None, None)
-    _check_files(settings.ca_bundle, cert, key)
-    verify = False if settings.insecure else str(settings.ca_bundle) if settings.ca_bundle else True
-    return verify, (str(cert), str(key or cert)) if cert else None
-
-
-def _check_files(bundle: Path | None, cert: Path | None, key: Path | None) -> None:
-    """A bad file would otherwise look like a server that is down."""
-    what = f"the CA bundle {bundle}"
-    try:
-        if bundle and not bundle.is_dir():
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(bundle)
-        what = f"the client certificate {cert} with its key (PEM, without a passphrase)"
-        if cert:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(cert, key, password="")
-    except OSError as error:
-        raise UsageError(f"cannot load {what}: {error.strerror}") from None
+_INTERIM = re.compile(rb"HTTP/\S+ +1(?!01)\d\d")
+_FRAMING = ("Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Proxy-Connection")
+_LONGEST_LINE = 2**16
+_LARGEST_HEAD = 2**20
 
 
 def prepared(outgoing: Outgoing) -> requests.PreparedRequest:
@@ -86,6 +64,17 @@ class _TimedReader(io.RawIOBase):
         super().close()
 
 
+def _read_headers(stream: io.BufferedReader) -> http.client.HTTPMessage:
+    block = bytearray()
+    while (line := stream.readline(_LONGEST_LINE)) not in (b"\r\n", b"\n", b""):
+        block += line
+        if len(line) == _LONGEST_LINE or len(block) > _LARGEST_HEAD:
+            raise http.client.HTTPException("the headers are too long")
+    if not line and block.count(b"\n") > 100:  # A few may end with the connection, as http.client allows.
+        raise http.client.HTTPException("the headers do not end")
+    return email.message_from_string(block.decode("latin-1"), http.client.HTTPMessage)
+
+
 class _ExactAdapter(HTTPAdapter):
     def __init__(self, settings: Settings) -> None:
         super().__init__(pool_maxsize=1)
@@ -115,8 +104,15 @@ class _ExactAdapter(HTTPAdapter):
         )
         return response
 
+    def close(self) -> None:
+        while self._pools:
+            self._pools.popitem()[1].close()
+        super().close()
+
     def _new_pool(self, origin: str) -> Any:
         verify, cert = tls_options(self._settings, origin)
+        if verify is True and cert:  # Before 2.32.5, requests would load it into a context that all pools share.
+            verify = requests.utils.DEFAULT_CA_BUNDLE_PATH
         proxies = {"all": self._settings.proxy} if self._settings.proxy else None
         try:
             probe = requests.Request("GET", origin).prepare()
@@ -137,13 +133,21 @@ class _ExactAdapter(HTTPAdapter):
                 self.fp = io.BufferedReader(_TimedReader(self.fp.detach(), sock, adapter.incoming))
 
             def begin(self) -> None:
-                super().begin()
-                while 101 < self.status < 200:  # http.client takes "103 Early Hints" for the answer
-                    self.headers = None  # type: ignore[assignment]
+                """http.client would take "103 Early Hints" for the answer, and refuse more than 100 headers."""
+                stream = self.fp
+                while _INTERIM.match(status := stream.readline(_LONGEST_LINE)):
+                    _read_headers(stream)
+                headers = _read_headers(stream) if status.startswith(b"HTTP/") else http.client.HTTPMessage()
+                framing = "".join(f"{name}: {headers[name]}\r\n" for name in _FRAMING if name in headers)
+                self.fp = io.BytesIO(status + framing.encode("latin-1"))  # type: ignore[assignment]
+                try:
                     super().begin()
+                finally:
+                    self.fp = stream
+                self.headers = self.msg = headers
 
-            def _read_and_discard_trailer(self) -> None:  # gRPC puts its status there
-                adapter.incoming.headers += tuple(http.client.parse_headers(self.fp).items())
+            def _read_and_discard_trailer(self) -> None:  # gRPC puts its status there, and no public name reaches it
+                adapter.incoming.headers += tuple(_read_headers(self.fp).items())
 
         class ExactConnection(connection_class):  # type: ignore[misc]
             response_class = TimedResponse
@@ -179,7 +183,7 @@ class _Challenged(HTTPAdapter):
         return raw
 
 
-class LiveChannel(Channel):
+class LiveChannel(NetworkChannel):
     name = "requests"
 
     def __init__(self, settings: Settings) -> None:
@@ -204,6 +208,7 @@ class LiveChannel(Channel):
 
     def _attempt(self, outgoing: Outgoing) -> Response:
         incoming = self._adapter.incoming = Incoming(outgoing)
+        self.turned_away = False
         try:
             with self._open(outgoing) as raw:
                 incoming.begin(raw.status, raw.headers.items())
@@ -213,6 +218,7 @@ class LiveChannel(Channel):
                     raw.close()
                     raw.release_conn()
         except (exceptions.HTTPError, requests.RequestException) as error:
+            self.turned_away = not incoming.status and _is_hang_up(error)
             return _failure(error, incoming, self._adapter.connecting)
 
     def _open(self, outgoing: Outgoing) -> urllib3.BaseHTTPResponse:
@@ -222,11 +228,21 @@ class LiveChannel(Channel):
             return self._adapter.open(outgoing, dict(outgoing.headers.values()))
 
 
+def _root(error: BaseException) -> BaseException:
+    cause = next((arg for arg in error.args if isinstance(arg, BaseException)), error.__cause__)
+    return _root(cause) if cause else error
+
+
+def _is_hang_up(error: BaseException) -> bool:
+    """A TLS alert, or a connection that was closed. Not a server that we distrust or cannot reach."""
+    if isinstance(error, exceptions.ProxyError | exceptions.TimeoutError):
+        return False
+    root = _root(error)
+    return isinstance(root, ssl.SSLError | ConnectionError) and not isinstance(root, ssl.SSLCertVerificationError)
+
+
 def _failure(error: BaseException, incoming: Incoming, connecting: bool) -> Response:
-    causes = [error]
-    while cause := next((arg for arg in causes[-1].args if isinstance(arg, BaseException)), causes[-1].__cause__):
-        causes.append(cause)
-    root = causes[-1]
+    root = _root(error)
     reason = getattr(root, "strerror", None) or str(root)
     if isinstance(error, exceptions.ProxyError):
         return incoming.failed("unreachable", f"cannot connect through the proxy: {reason}")

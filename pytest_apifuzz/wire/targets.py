@@ -19,6 +19,7 @@ from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.channel import Channel
 from pytest_apifuzz.wire.clients import adopt_client
 from pytest_apifuzz.wire.crashes import CrashWatch, describe
+from pytest_apifuzz.wire.tls import CertificateSwitch
 from pytest_apifuzz.wire.transport import Transport, split_origin
 
 _APP_ORIGIN = "http://testserver"
@@ -50,17 +51,18 @@ def base_url(
 def open_transport(
     target: object, settings: Settings, api: Api | None = None, recorded: str | None = None
 ) -> Transport:
-    """For a base URL, a WSGI or ASGI app, or the suite's own client; None leaves it to the settings."""
+    """For a base URL, a WSGI or ASGI app, or the suite's own client or server; None leaves it to the settings."""
     if target is None and settings.app:
         target = load_app(settings.app)
     if target is None or isinstance(target, str):
         return Transport(base_url(settings, api, recorded, given=target), _live_channel(settings), settings.timeout)
     client = adopt_client(target)
-    base = _checked(settings.url or (client and client.base) or _APP_ORIGIN)
-    adopts_path = not settings.url and not base_path(base)
+    live = None if client else _live_server_url(target)
+    base = _checked(live or settings.url or (client and client.base) or _APP_ORIGIN)
+    adopts_path = bool(live or not settings.url) and not base_path(base)
     if adopts_path:
         base += base_path(api.server if api else recorded or "")
-    channel = client.channel if client else _app_channel(target)
+    channel = client.channel if client else _live_channel(settings) if live else _app_channel(target)
     return Transport(base, channel, settings.timeout, client.session if client else None, adopts_path)
 
 
@@ -79,14 +81,23 @@ def load_app(reference: str) -> object:
     raise UsageError(f"cannot load the app {reference}: {watch.error if missing else describe(watch.error).traceback}")
 
 
+def _live_server_url(target: object) -> str | None:
+    """The address of a server that a fixture started, such as the `live_server` of pytest-django or pytest-flask."""
+    if callable(target):
+        return None
+    url: Any = getattr(target, "url", target)
+    text = str(url() if _accepts(url, 0) else url)
+    return text if _is_url(text) else None
+
+
 def _live_channel(settings: Settings) -> Channel:
     if settings.tls_profile:
         from pytest_apifuzz.wire.impersonation import BrowserChannel
 
-        return BrowserChannel(settings)
+        return CertificateSwitch(settings, BrowserChannel)
     from pytest_apifuzz.wire.live import LiveChannel
 
-    return LiveChannel(settings)
+    return CertificateSwitch(settings, LiveChannel)
 
 
 def _app_channel(app: Any) -> Channel:
@@ -99,7 +110,8 @@ def _app_channel(app: Any) -> Channel:
 
         return WsgiChannel(app)
     raise UsageError(
-        "the target must be a base URL, a WSGI or ASGI app, or a test client of Starlette, httpx, Django or Flask; "
+        "the target must be a base URL, a live server with a `url`, a WSGI or ASGI app, "
+        "or a test client of Starlette, httpx, Django or Flask; "
         f"got a {type(app).__name__}" + (" (write NAME() to call a factory)" if _accepts(app, 0) else "")
     )
 

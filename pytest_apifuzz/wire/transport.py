@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from dataclasses import dataclass
 from functools import lru_cache
 from string import punctuation
@@ -13,9 +14,11 @@ from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.channel import RESPONSE_LIMIT, Channel, Outgoing
 from pytest_apifuzz.wire.credentials import Credentials, Session
 from pytest_apifuzz.wire.messages import TOKEN, Request, Response
+from pytest_apifuzz.wire.mounting import Mounting
 
 _DOWNLOAD_LIMIT = 128 * 2**20
 _DOWNLOAD_SECONDS = 60
+_NOT_READY = (429, 502, 503, 504)
 _LINE_BREAK = re.compile("[\r\n\0]")
 _DEFAULT_HEADERS = {"user-agent": ("User-Agent", "pytest-apifuzz"), "accept": ("Accept", "*/*")}
 
@@ -45,6 +48,9 @@ class Transport:
     adopts_path: bool = False
     """Whether the user named no base path, so that the document's applies."""
 
+    def __post_init__(self) -> None:
+        self._mounting = Mounting(self.channel)
+
     @property
     def name(self) -> str:
         return self.channel.name
@@ -55,14 +61,24 @@ class Transport:
 
     def send(self, request: Request, credentials: Credentials | None = None, timeout: float | None = None) -> Response:
         """Network trouble gives a response with status 0. Raises `Unsendable` for what HTTP cannot carry."""
-        return self._send(request, credentials, timeout or self.timeout, RESPONSE_LIMIT)
+        return self._send(request, credentials, timeout or self.timeout, RESPONSE_LIMIT, self._mounting)
 
     def fetch(self, url: str, credentials: Credentials | None = None) -> bytes:
-        request = Request("GET", *split_origin(url))
-        response = self._send(request, credentials, max(self.timeout, _DOWNLOAD_SECONDS), _DOWNLOAD_LIMIT)
+        """A document. A server that is still starting is asked again, for a few seconds."""
+        request, started, pause = Request("GET", *split_origin(url)), time.monotonic(), 0.0
+        timeout = max(self.timeout, _DOWNLOAD_SECONDS)
+        while True:
+            response = self._send(request, credentials, timeout, _DOWNLOAD_LIMIT, None)
+            waited, asked = time.monotonic() - started, response.header("Retry-After") or ""
+            pause = max(min(pause + 0.1, 0.5), float(asked) if asked.isdecimal() else 0)
+            if waited + pause > self._patience(response):
+                break
+            time.sleep(pause)
         if response.ok and not response.truncated:
             return response.body
         cause = response.note or f"the answer was {response.status}"
+        if waited >= 1 and self._patience(response):
+            cause += f" (tried for {waited:.0f} s; the timeout setting gives a server longer to start)"
         if response.crash:
             cause += f"\n{response.crash.traceback}"
         elif response.status // 100 == 3:
@@ -80,22 +96,40 @@ class Transport:
     def close(self) -> None:
         self.channel.close()
 
-    def _send(self, request: Request, credentials: Credentials | None, timeout: float, limit: int) -> Response:
-        outgoing = _outgoing(request, timeout, limit)
-        if credentials is None or outgoing.origin != split_origin(self.base)[0]:
-            return self.channel.exchange(outgoing)
-        credentials.add_to(outgoing)
-        response = self.channel.exchange(outgoing)
-        credentials.keep_cookies(response)
+    def _patience(self, response: Response) -> float:
+        """Seconds for which it is worth asking again. Silence gets less, since the address may simply be wrong."""
+        if response.failure in ("unreachable", "closed") and not self.in_process:
+            return self.timeout / 2
+        return self.timeout if response.status in _NOT_READY else 0
+
+    def _send(
+        self, request: Request, credentials: Credentials | None, timeout: float, limit: int, mounting: Mounting | None
+    ) -> Response:
+        outgoing, (origin, path) = _outgoing(request, timeout, limit), split_origin(self.base)
+        if credentials is not None and outgoing.origin == origin:
+            credentials.add_to(outgoing)
+            outgoing.certificate = credentials.certificates.holder(request)
+        if not self.in_process:
+            response = self.channel.exchange(outgoing)
+        elif mounting:
+            response = mounting.exchange(outgoing, _escaped(path))
+        else:  # A document may be below a base path that only it will tell, and apart from the operations.
+            response = Mounting(self.channel).exchange(outgoing, _escaped(request.path.rstrip("/").rpartition("/")[0]))
+        if credentials is not None and outgoing.origin == origin:
+            credentials.keep_cookies(response)
         return response
+
+
+def _escaped(target: str) -> str:
+    """Only what a request line cannot hold is escaped: spaces, control characters and all beyond ASCII."""
+    return quote(target, safe=punctuation, errors="surrogatepass")
 
 
 def _outgoing(request: Request, timeout: float, limit: int) -> Outgoing:
     if not TOKEN.fullmatch(request.method):
         raise Unsendable(f"{request.method!r} is not an HTTP method")
     origin, prefix = split_origin(request.base)
-    # Only what a request line cannot hold is escaped: spaces, control characters and all beyond ASCII.
-    target = quote(prefix + request.target, safe=punctuation, errors="surrogatepass")
+    target = _escaped(prefix + request.target)
     target = target if target.startswith("/") else f"/{target}"
     outgoing = Outgoing(request.method, origin, target, {}, request.body, timeout, limit)
     for name, value in request.headers:

@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import io
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from wsgiref.types import WSGIApplication
 
-from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
+from pytest_apifuzz.wire.app_answers import AppAnswer
+from pytest_apifuzz.wire.channel import Channel, Outgoing
 from pytest_apifuzz.wire.crashes import CrashWatch, alarm
 from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.mounting import mounted_at
 
 
 class WsgiChannel(Channel):
     name, in_process = "wsgi", True
 
-    def __init__(self, app: WSGIApplication) -> None:
-        self._app = app
+    def __init__(self, app: WSGIApplication, defaults: Mapping[str, Any] = {}) -> None:
+        """`defaults` is what the suite's client puts in each environ. Its headers belong to the session instead."""
+        self._app, self._defaults = app, defaults
+        self.root = (defaults.get("SCRIPT_NAME") or configured_root(app)).rstrip("/")
 
     def exchange(self, outgoing: Outgoing) -> Response:
-        incoming, complete = Incoming(outgoing), False
+        incoming, complete = AppAnswer(outgoing), False
 
         def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Callable[..., Any]:
             incoming.begin(int(status[:3]), headers)
@@ -31,7 +35,7 @@ class WsgiChannel(Channel):
             return incoming.add
 
         with _database_left_open(), CrashWatch() as watch, alarm(outgoing.timeout), ExitStack() as stack:
-            chunks = self._app(_environ(outgoing), start_response)
+            chunks = self._app(self._environ(outgoing), start_response)
             if hasattr(chunks, "close"):
                 stack.callback(chunks.close)
             complete = all(map(incoming.add, chunks))
@@ -39,14 +43,25 @@ class WsgiChannel(Channel):
                 raise RuntimeError("the app returned without calling start_response")
         return watch.outcome(incoming, complete)
 
+    def _environ(self, outgoing: Outgoing) -> dict[str, Any]:
+        environ = _environ(outgoing)
+        own = {key: value for key, value in self._defaults.items() if not key.startswith("HTTP_")}
+        return environ | own | {"SCRIPT_NAME": mounted_at(own.get("SCRIPT_NAME", ""), environ["SCRIPT_NAME"])}
+
+
+def configured_root(app: object) -> str:
+    """Flask's APPLICATION_ROOT."""
+    config = getattr(app, "config", None)
+    return str(config.get("APPLICATION_ROOT") or "").rstrip("/") if isinstance(config, Mapping) else ""
+
 
 def _environ(outgoing: Outgoing) -> dict[str, Any]:
     address = urlsplit(outgoing.origin)
     path, _, query = outgoing.target.partition("?")
     environ: dict[str, Any] = {
         "REQUEST_METHOD": outgoing.method,
-        "SCRIPT_NAME": "",
-        "PATH_INFO": unquote(path, "latin-1"),
+        "SCRIPT_NAME": unquote(outgoing.root, "latin-1"),
+        "PATH_INFO": unquote(path.removeprefix(outgoing.root), "latin-1"),
         "QUERY_STRING": query,
         "RAW_URI": outgoing.target,
         "SERVER_NAME": address.hostname,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,49 @@ def test_a_set_up_finds_its_bug_and_nothing_on_the_mended_twin(tmp_path, example
     assert (done.returncode, report["findings"]) == (0, []), done.stdout
     unreached = {each["operation"] for each in report["operations"] if not each["reached"]}
     assert unreached <= {"POST /token"}, done.stdout
+
+
+@pytest.mark.parametrize("fixture", ["live_server", "async_client"])
+def test_pytest_djangos_other_fixtures_are_targets(pytester, monkeypatch, fixture):
+    shutil.copytree(EXAMPLES / "django_rest", pytester.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("tests"))
+    with (pytester.path / "tracker/settings.py").open("a") as settings:
+        settings.write('STATIC_URL = "/static/"\n')  # which the live server needs
+    pytester.makepyfile(
+        test_api=f"""
+        import pytest
+
+        @pytest.fixture
+        def apifuzz_target({fixture}):
+            return {fixture}
+
+        @pytest.fixture
+        def apifuzz_auth(client, django_user_model):
+            client.force_login(django_user_model.objects.create(username="ann"))
+            return dict(Cookie=f"sessionid={{client.cookies['sessionid'].value}}; csrftoken={{'c' * 32}}")
+
+        @pytest.mark.django_db
+        @pytest.mark.apifuzz(spec="/schema", phases="reach,sweep", disable="undocumented-status", seed=1)
+        def test_api(): ...
+        """
+    )
+    monkeypatch.setenv("MENDED", "1")
+    assert pytester.runpytest_subprocess("test_api.py").ret == 0
+    operations = json.loads((pytester.path / ".apifuzz/report.json").read_text())["operations"]
+    assert len(operations) > 4
+    assert all(operation["reached"] for operation in operations)
+
+
+def test_rest_frameworks_client_keeps_its_credentials_under_a_private_name(pytester):
+    script = pytester.makepyfile(
+        """
+        from django.conf import settings
+        settings.configure()
+        from rest_framework.test import APIClient
+        client = APIClient()
+        client.credentials(HTTP_AUTHORIZATION="Token 1")
+        print(getattr(client, "_credentials", None))
+        """
+    )
+    assert pytester.runpython(script).outlines == ["{'HTTP_AUTHORIZATION': 'Token 1'}"], (
+        "wire/clients.py reads `_credentials` for the client's session"
+    )

@@ -122,7 +122,9 @@ def test_django(pytester):
     """In its own process, because Django's settings are global."""
     script = pytester.makepyfile(
         """
+        import asyncio
         import django
+        from asgiref.sync import sync_to_async
         from django.conf import settings
 
         settings.configure(
@@ -136,9 +138,9 @@ def test_django(pytester):
         from django.db import connection, transaction
         from django.http import HttpResponse
         from django.middleware.csrf import get_token
-        from django.test import Client
+        from django.test import AsyncClient, Client
         from django.urls import path
-        from pytest_apifuzz.scenario.model import Step
+        from pytest_apifuzz.scenario.model import RawBody, Step
         from tests.runners import runner_on
 
         def crash(request):
@@ -150,15 +152,37 @@ def test_django(pytester):
         with runner_on(client) as runner:
             steps = [Step("POST", "/", identity=name) for name in ("user", "user", "anonymous")]
             print([runner.send(step).response.status for step in steps])
-        for target in (client, get_wsgi_application()):
+        for target in (client, AsyncClient(), get_wsgi_application()):
             with transaction.atomic(), runner_on(target) as runner:
                 print(runner.send(Step("GET", "/crash")).response.crash.site, connection.closed_in_transaction)
+
+        async def echo(request):
+            in_transaction = await sync_to_async(lambda: connection.in_atomic_block)()
+            seen = [request.scope["path"], request.body.decode(), request.headers.get("X-Api-Key"), request.COOKIES]
+            return HttpResponse(str([*seen, in_transaction]))
+
+        async def hang(request):
+            await asyncio.sleep(60)
+
+        urlpatterns += [path("echo", echo), path("hang", hang)]
+        client = AsyncClient(headers={"X-Api-Key": "k-123456"})
+        client.cookies["sid"] = "s-123456"
+        with transaction.atomic(), runner_on(client) as runner:
+            print(runner.send(Step("GET", "/hang"), timeout=0.2).response.failure)
+            for name in ("user", "anonymous"):
+                print(runner.send(Step("POST", "/echo", body=RawBody(b"hello"), identity=name)).response.text)
         """
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
         result = pytester.runpython(script)
-    assert result.outlines == ["[200, 200, 403]", "KeyError in crash False", "KeyError in crash False"]
+    assert result.outlines == [
+        "[200, 200, 403]",
+        *["KeyError in crash False"] * 3,
+        "timeout",
+        "['/echo', 'hello', 'k-123456', {'sid': 's-123456'}, True]",
+        "['/echo', 'hello', None, {}, True]",
+    ]
 
 
 SUITE = """

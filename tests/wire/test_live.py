@@ -106,6 +106,20 @@ def test_trailers_count_as_headers(profile):
     assert (response.body, response.header("grpc-status")) == (b"ok", "5")
 
 
+def test_hundreds_of_headers_are_read_wherever_the_length_stands(profile):
+    cookies = b"".join(b"Set-Cookie: c%d=1\r\n" % number for number in range(300))
+    sent = b"HTTP/1.1 200 OK\r\n" + cookies + b"Content-Length: 2\r\nX-Last: z\r\n\r\nok"
+    with answering(lambda peer: peer.sendall(sent) or True, tls_profile=profile) as runner:
+        for response in (runner.send(GET).response for _ in range(2)):
+            assert (response.body, response.truncated, response.header("X-Last")) == (b"ok", False, "z")
+            assert response.header_lines("Set-Cookie") == [f"c{number}=1" for number in range(300)]
+
+
+def test_headers_without_end_are_cut_off():
+    with answering(forever(b"HTTP/1.1 200 OK\r\n", (b"A: " + b"b" * 999 + b"\r\n") * 99, 0)) as runner:
+        assert "headers are too long" in runner.send(GET).response.note
+
+
 def test_early_hints_are_not_the_answer():
     with answering(lambda peer: peer.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK)) as runner:
         assert runner.send(GET).response.body == b"ok"

@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import pytest
+from httpx import URL
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.settings import load_settings
@@ -57,6 +60,20 @@ def test_an_app_gets_the_documents_base_path_unless_the_user_gave_one():
         transport = open_transport(mirror, load_settings(options))
         transport.rebase(api("https://prod.example/v1"))
         assert transport.base == expected
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        SimpleNamespace(url="http://localhost:9"),
+        SimpleNamespace(url=lambda: "http://localhost:9/"),
+        URL("http://localhost:9"),
+    ],
+    ids=["pytest-django", "pytest-flask", "a URL object"],
+)
+def test_a_fixtures_live_server_is_a_target(server):
+    transport = open_transport(server, load_settings(), api("https://prod.example/v1"))
+    assert (transport.base, transport.in_process) == ("http://localhost:9/v1", False)
 
 
 def test_something_else_is_no_target():
