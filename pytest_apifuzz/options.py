@@ -33,7 +33,7 @@ OPTIONS = {
     "tls-profile": Option("NAME", "imitate a browser's TLS handshake, such as chrome; needs the `impersonate` extra"),
     "http1": Option("", "with a TLS profile, stay on HTTP/1.1"),
     "timeout": Option("SECONDS", "how long to wait for an answer (default 10)"),
-    "settle": Option("SECONDS", "how long a write may take to become visible (default 2; 0.25 in process)"),
+    "settle": Option("SECONDS", "how long a write may take to become visible (default 2)"),
     "rate-limit": Option("PER_SECOND", "most requests a second, over all processes"),
     "transient": Option("STATUS,...", "statuses to retry before they count (default 502,503,504)", True),
     "cases": Option("N", "cases per operation (default 100)"),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_apifuzz.engine.order import runs_last
+from pytest_apifuzz.engine.order import turn
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.plugin.collectors import HAS_SUBTESTS
 from pytest_apifuzz.plugin.configuration import Source
@@ -104,4 +104,4 @@ class Document(Group):
         if not operations and not (self.source.test and api.operations):
             cause = "include, exclude and read-only leave none of its operations" if api.operations else "it has none"
             raise UsageError("\n".join([f"no operation to test in {settings.spec}: {cause}", *api.defects[:3]]))
-        return sorted(operations, key=runs_last)
+        return sorted(operations, key=partial(turn, disposable=settings.disposable))

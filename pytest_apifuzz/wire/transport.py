@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 
 from pytest_apifuzz.errors import Unsendable, UsageError
 from pytest_apifuzz.spec.model import Api, base_path
+from pytest_apifuzz.wire import loops
 from pytest_apifuzz.wire.channel import RESPONSE_LIMIT, Channel, Outgoing
 from pytest_apifuzz.wire.credentials import Credentials, Session
 from pytest_apifuzz.wire.messages import TOKEN, Request, Response
@@ -73,7 +74,7 @@ class Transport:
             pause = max(min(pause + 0.1, 0.5), float(asked) if asked.isdecimal() else 0)
             if waited + pause > self._patience(response):
                 break
-            time.sleep(pause)
+            (loops.pause if self.in_process else time.sleep)(pause)
         if response.ok and not response.truncated:
             return response.body
         cause = response.note or f"the answer was {response.status}"
