@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 class _Interruption(BaseException):
-    """Hypothesis lets through what it does not know. Its cause is the real exception."""
+    """Hypothesis lets through what it does not know. Its argument is the real exception."""
 
 
 def interrupting(function: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -25,7 +25,7 @@ def interrupting(function: Callable[_P, _T]) -> Callable[_P, _T]:
         except _Interruption:
             raise
         except BaseException as error:
-            raise _Interruption from error
+            raise _Interruption(error) from None
 
     return call
 
@@ -41,5 +41,4 @@ def interruptible() -> Iterator[None]:
         try:
             yield
         except _Interruption as interruption:
-            assert interruption.__cause__
-            raise interruption.__cause__ from None
+            raise interruption.args[0] from None
