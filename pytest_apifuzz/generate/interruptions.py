@@ -25,7 +25,7 @@ def interrupting(function: Callable[_P, _T]) -> Callable[_P, _T]:
         except _Interruption:
             raise
         except BaseException as error:
-            raise _Interruption(error) from None
+            raise _Interruption(error) from error
 
     return call
 

@@ -184,7 +184,8 @@ class Runner:
         return True
 
     def _sleep(self, seconds: float) -> None:
-        (loops.pause if self.transport.in_process else time.sleep)(seconds)
+        on_loop = self.transport.in_process and self.transport.name != "wsgi"
+        (loops.pause if on_loop else time.sleep)(seconds)
 
 
 def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) -> Any:
