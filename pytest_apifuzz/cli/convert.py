@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -14,6 +15,7 @@ from pytest_apifuzz.cli.showing import tell
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.replay import files, har, masking, native, restler
 from pytest_apifuzz.replay.curl import curl
+from pytest_apifuzz.replay.markers import redacted_exchanges
 from pytest_apifuzz.replay.routes import below
 from pytest_apifuzz.replay.supplies import rehearse
 from pytest_apifuzz.scenario.model import Exchange, Scenario
@@ -44,9 +46,7 @@ def command(settings: Settings, file: Path, to: Format) -> None:
     else:
         located = replace(scenario, base=scenario.base or "http://localhost")
         exchanges = rehearse(located, {**settings.values, **settings.pinned})
-        text = _literal(
-            scenario, [replace(e, response=redactor.response(e.response)) for e in exchanges], to, [*headers]
-        )
+        text = _literal(scenario, redacted_exchanges(exchanges, redactor), to, [*headers])
     click.echo(text.encode(), nl=False)
 
 
@@ -67,7 +67,7 @@ def _whole(file: Path, settings: Settings) -> Scenario:
     return replace(below(settings.url, scenario), base=settings.url) if settings.url else scenario
 
 
-def _literal(scenario: Scenario, exchanges: list[Exchange], to: str, headers: list[str]) -> str:
+def _literal(scenario: Scenario, exchanges: Sequence[Exchange], to: str, headers: list[str]) -> str:
     """These formats have no variables: they get the recorded ids."""
     if to == "restler":
         return restler.dump(scenario, exchanges)

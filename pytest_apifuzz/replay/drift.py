@@ -16,7 +16,7 @@ from pytest_apifuzz.scenario.fill import extract
 from pytest_apifuzz.scenario.model import Execution, Scenario, Unique
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.wire.messages import Response
-from pytest_apifuzz.wire.redaction import MASK
+from pytest_apifuzz.wire.redaction import MARKER
 
 Rebound = Collection[tuple[str, str | None]]
 """Each value that the replay made or saved, with the recorded one where that is known."""
@@ -186,7 +186,9 @@ class _Sameness:
         ]
 
     def values(self, recorded: Any, live: Any) -> bool:
-        if recorded == MASK or (recorded == live and isinstance(recorded, bool) == isinstance(live, bool)):
+        if recorded == live and isinstance(recorded, bool) == isinstance(live, bool):
+            return True
+        if isinstance(recorded, str) and MARKER.fullmatch(recorded):
             return True
         if type(recorded) is not type(live):
             return False
@@ -196,7 +198,7 @@ class _Sameness:
             pieces = re.split(f"(?<![A-Za-z0-9])({'|'.join(map(re.escape, present))})(?![A-Za-z0-9])", new, maxsplit=20)
             if re.fullmatch("".join(self._either(p) if i % 2 else re.escape(p) for i, p in enumerate(pieces)), old):
                 return True
-        first, *others = old.split(MASK)
+        first, *others = MARKER.split(old)
         return old == new or (bool(others) and new.startswith(first) and new.endswith(others[-1]))
 
     def _either(self, live: str) -> str:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.replay import har, masking, native, restler, sequences, trace
+from pytest_apifuzz.replay.markers import Relinker
 from pytest_apifuzz.replay.raw import split_url
 from pytest_apifuzz.replay.rebind import rebind
 from pytest_apifuzz.scenario.model import Scenario, Step
@@ -74,8 +75,10 @@ def recorded(path: Path, settings: Settings, api: Api | None = None) -> Iterator
 def read(path: Path, settings: Settings | None = None, api: Api | None = None) -> Iterator[Scenario]:
     """Ready to send: a HAR's secrets masked, and ids re-bound."""
     settings, kind = settings or load_settings(), format_of(path)
+    relinked = Relinker()
     for scenario in recorded(path, settings, None if settings.verbatim else api):
         bound = scenario if settings.verbatim or kind == "trace" else rebound(scenario, kind)
+        bound = bound if kind == "yaml" and scenario.generated else relinked(bound)
         if kind == "har" and not scenario.generated:
             steps = (_opened(*pair, settings) for pair in zip(scenario.steps, bound.steps, strict=True))
             bound = replace(bound, steps=tuple(steps))

@@ -1,52 +1,33 @@
-"""Secrets in captured traffic. Nobody configured them, so they are told by their names and looks."""
+"""Secrets in captured traffic. A person sent these requests, so unlike ours they hold secrets too."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Literal
 from urllib.parse import unquote_plus
 
-from pytest_apifuzz.replay.fields import json_scalars
 from pytest_apifuzz.scenario.model import Body, Configured, Expr, FormBody, JsonBody, RawBody, Scenario, Step, Text
 from pytest_apifuzz.scenario.templates import joined, map_texts, parts_of, texts_of
 from pytest_apifuzz.wire.bodies import FORM
 from pytest_apifuzz.wire.messages import Headers, Request, Response, is_json
-from pytest_apifuzz.wire.redaction import MASK, Redactor, is_credential
+from pytest_apifuzz.wire.redaction import MARKER, MASK, Redactor, masked
+from pytest_apifuzz.wire.secret_names import is_complaint, is_secret, is_secret_header, leads_to_secret
+from pytest_apifuzz.wire.secret_search import Found, secrets_in
 
 PLACEHOLDER = f"{MASK} a binary or unstructured body"
 WITHHELD_BODY = RawBody(PLACEHOLDER)
 
-_JWT = r"eyJ[\w-]{5,}\.[\w-]{5,}\.[\w-]*"
-_SECRET_LOOKING = re.compile(
-    rf"{_JWT}|(?:[sr]k[_-]|gh[opsu]_|glpat-|xox[a-z]-|AKIA)[\w-]{{12,}}|(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])[\w-]{{32,}}"
-)
-_ALSO_SECRET = re.compile(r"(?i)(?:^|[_-])(?:sig|signature|sid|otp|pin|cvv|passcode|code_verifier|assertion)$")
-_HARMLESS = re.compile(
-    r"(?i)(?:page|next|continuation|sync)[_-]?token|token_?(?:type|count)|_(?:at|in|url)$"
-    r"|(?:idempotency|sort|partition|primary|foreign|public|cache)[_-]key"
-)
-_SECRET_VALUE = re.compile(r"(?i)(?:password|passwd|secret|token|(?:api|access|private)[_-]?key)(?:_\d+)?$")
-_LEADS_TO_SECRET = re.compile(r"(?i).*(?:reset|invit|verif|confirm|hook)")
-_LABELLED = re.compile(r'(<([\w:-]{1,80})>|; name="([\w-]{1,80})"\r\n\r\n)([^<\r\n]+)')
-"""The text of an XML element or of a multipart field."""
+_RANDOM_SEGMENT = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])[\w-]{32,}")
 _VARIABLE = "\ud800"
 """Stands for a template's variable while its text is searched. A value that holds one is no captured secret."""
 
 
-def _sensitive(name: str) -> bool:
-    return bool(is_credential(name) or _ALSO_SECRET.search(name)) and not _HARMLESS.search(name)
-
-
 def secret_values(values: Mapping[str, Any]) -> dict[str, str]:
     """Most named values are ids, which must stay readable; `password` or `api_key` is not."""
-    return {
-        name: value
-        for name, value in values.items()
-        if isinstance(value, str) and _SECRET_VALUE.search(name) and not _HARMLESS.search(name)
-    }
+    return {name: value for name, value in values.items() if isinstance(value, str) and is_secret(name, value)}
 
 
 def learn_secret_values(redactor: Redactor, values: Mapping[str, Any]) -> None:
@@ -72,20 +53,27 @@ class Masker:
 
     def request(self, request: Request) -> Request:
         target, headers = self.url(request.target), self._headers(request.headers)
-        return replace(request, target=target, headers=headers, body=self._bytes(request))
+        body = self.text(request.body.decode(errors="surrogateescape"), request.media_type)
+        return replace(request, target=target, headers=headers, body=body.encode(errors="surrogateescape"))
 
     def response(self, response: Response) -> Response:
-        return replace(response, headers=self._headers(response.headers), body=self._bytes(response))
+        headers, body = self._headers(response.headers), response.body.decode(errors="surrogateescape")
+        found = (each for each in secrets_in(body) if not is_complaint(each.value, response.status))
+        body = self._without(found, body)
+        return replace(response, headers=headers, body=body.encode(errors="surrogateescape"))
 
     def url(self, url: str) -> str:
         path, mark, query = url.partition("?")
         segments = path.split("/")
         for index, (before, segment) in enumerate(pairwise(list(segments)), 1):
-            announced = len(segment) >= 16 and (_sensitive(before) or _LEADS_TO_SECRET.match(before))
-            # A plain UUID after /webhooks is the webhook's id.
-            if _SECRET_LOOKING.fullmatch(segment) or (announced and re.fullmatch(r"(?=.*[0-9])\w+", segment)):
+            announced = leads_to_secret(before) and re.fullmatch(r"(?=.*[0-9])\w{16,}", segment)
+            if announced or _RANDOM_SEGMENT.fullmatch(segment):
                 segments[index] = self._hide(segment)
-        return "/".join(segments) + mark + (query and self._pairs(query, also=("key", "code")))
+        return self._found("/".join(segments) + mark + (query and self._pairs(query)))
+
+    def text(self, text: str, media_type: str = "") -> str:
+        """The body of a request."""
+        return self._found(self._pairs(text) if media_type == FORM and not text.startswith(("{", "[")) else text)
 
     def _hide(self, value: str) -> str:
         if not value or _VARIABLE in value:
@@ -93,55 +81,42 @@ class Masker:
         self.secrets.update(re.findall(r"[^\s;=]{8,}(?![^\s;=]|=[^\s;=])", value))
         return MASK
 
-    def _echoes(self, text: str) -> str:
+    def _found(self, text: str) -> str:
+        return self._without(secrets_in(text, captured=True), text)
+
+    def _without(self, secrets: Iterable[Found], text: str) -> str:
+        found = [each for each in secrets if _VARIABLE not in text[each.start : each.end]]
+        for each in found:
+            self._hide(text[each.start : each.end])
+        text = masked(text, found)
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = text.replace(secret, MASK)
-        return re.sub(_JWT, MASK, text)
+        return text
 
     def _value(self, name: str, value: str) -> str:
-        return self._hide(value) if _sensitive(name) else value
+        return self._hide(value) if is_secret(name, value, captured=True) else self._found(value)
 
-    def _pairs(self, query: str, also: tuple[str, ...] = ()) -> str:
-        def masked(name: str, equals: str, value: str) -> str:
-            secret = _sensitive(unquote_plus(name)) or (name in also and len(value) >= 16) or re.match(_JWT, value)
+    def _pairs(self, query: str) -> str:
+        def pair(name: str, equals: str, value: str) -> str:
+            # In a URL or a form, a long `key` or `code` is how API keys and OAuth's codes travel.
+            is_long = name in ("key", "code") and re.fullmatch(r"(?=.*[0-9]).{12,}|.{16,}", value)
+            secret = is_long or is_secret(unquote_plus(name), unquote_plus(value), captured=True)
             return name + equals + (self._hide(value) if secret else value)
 
-        return "&".join(masked(*pair.partition("=")) for pair in query.split("&"))
+        return "&".join(pair(*written.partition("=")) for written in query.split("&"))
 
     def _header(self, name: str, value: str) -> str:
         if name.lower() in ("location", "referer"):
             return self.url(value)
-        if name.lower().startswith(("access-control-", "www-")):
-            return value
         if name.lower() == "set-cookie" and value:
             return self._hide(value.partition(";")[0])
-        return self._hide(value) if _sensitive(name) or name.lower() == "cookie" else self._echoes(value)
+        return self._hide(value) if is_secret_header(name) else self._found(value)
 
     def _header_text(self, name: str, text: Text) -> Text:
         return within(text, lambda value: self._header(name, value))
 
     def _headers(self, headers: Headers) -> Headers:
         return tuple((name, self._header(name, value)) for name, value in headers)
-
-    def _bytes(self, message: Request | Response) -> bytes:
-        text = message.body.decode(errors="surrogateescape")
-        return self.text(text, message.media_type).encode(errors="surrogateescape")
-
-    def text(self, text: str, media_type: str = "") -> str:
-        if media_type == FORM and not text.startswith(("{", "[")):
-            return self._echoes(self._pairs(text, also=("code",)))
-        if not _is_json(text, media_type):
-            return self._echoes(
-                _LABELLED.sub(lambda found: found[1] + self._value(found[2] or found[3], found[4]), text)
-            )
-        pieces, position = [], 0
-        for name, start, end in json_scalars(text):
-            quoted = text[start - 1 : start] == '"'
-            if _sensitive(name) and (quoted or re.search("(?i)pass|pin|otp|cvv", name)):
-                hidden = self._hide(text[start:end])
-                pieces += [text[position:start], hidden if quoted else f'"{hidden}"']
-                position = end
-        return self._echoes("".join([*pieces, text[position:]]))
 
     def _body(self, body: Body | None, media_type: str) -> Body | None:
         match body:
@@ -181,8 +156,8 @@ def within(text: Text, mask: Callable[[str], str]) -> Text:
 
 def opened(step: Step, *, credentials: bool, bodies: bool) -> Step:
     """A captured step, with only what the user has opted in to."""
-    masked = Masker(bodies=bodies).step(step)
-    return replace(step, body=masked.body if masked.body == WITHHELD_BODY else step.body) if credentials else masked
+    hidden = Masker(bodies=bodies).step(step)
+    return replace(step, body=hidden.body if hidden.body == WITHHELD_BODY else step.body) if credentials else hidden
 
 
 def is_masked(text: Any) -> bool:
@@ -212,7 +187,7 @@ def markers_as_variables(scenario: Scenario) -> Scenario:
             if isinstance(part, Expr):
                 parts.append(part)
                 continue
-            *befores, rest = part.replace(PLACEHOLDER, MASK).split(MASK)
+            *befores, rest = MARKER.split(part.replace(PLACEHOLDER, MASK))
             for before in befores:
                 key = re.search(r"(\w+)\W{1,5}$", before[-80:], re.ASCII)
                 name = key[1] if key and key[1] != "body" else f"secret_{len(variables) + 1}"

@@ -112,7 +112,7 @@ def play(
     cleans = settings.clean_up or (kind == "trace" and api is not None and not settings.verbatim)
     created = Creations(runner, api)
     with ExitStack() as stack:
-        observers: list[Observer] = [created]
+        observers: list[Observer] = [lambda seen: runner.redactor.observe(seen.request, seen.response), created]
         try:
             log = stack.enter_context(closing(NetworkLog(path, settings, runner.redactor)))
             observers.append(log)

@@ -10,7 +10,7 @@ from pytest_apifuzz.scenario.model import Scenario, Step
 from pytest_apifuzz.scenario.templates import joined, parts_of
 from pytest_apifuzz.spec.model import Api, base_path
 
-_ID_LIKE = re.compile(r"[0-9]+|(?=.*[0-9])[\w.~-]{8,}|.*(?:@|%40).*|\{id\}|\[redacted\]")
+_ID_LIKE = re.compile(r"[0-9]+|(?=.*[0-9])[\w.~-]{8,}|.*(?:@|%40).*|\{id\}|\[redacted\].*")
 
 
 def path_of(step: Step) -> str:

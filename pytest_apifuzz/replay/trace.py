@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -27,9 +29,11 @@ class TraceWriter:
     def __init__(self, path: Path, redactor: Redactor) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file, self._redactor = path.open("wb", buffering=0), redactor
+        self._key = os.urandom(16)
 
     def __call__(self, exchange: Exchange) -> None:
-        request, response = self._redactor.request(exchange.request), self._redactor.response(exchange.response)
+        request = self._redactor.request(exchange.request, self._label)
+        response = self._redactor.response(exchange.response, self._label)
         tags: dict[str, Any] = {"origin": exchange.origin, "apifuzz": FORMAT, "identity": exchange.identity}
         tags |= {"sequence_id": exchange.sequence} if exchange.sequence else {}
         tags |= {"scheme": request.base.partition(":")[0]} | ({"truncated": True} if response.truncated else {})
@@ -41,6 +45,10 @@ class TraceWriter:
         received = {"received_timestamp": ended, "response": raw.response_text(response)}
         records = [sent] if response.failure else [sent, received]
         self._file.write("".join(json.dumps(blank | record) + "\n" for record in records).encode())
+
+    def _label(self, secret: str) -> str:
+        """A hash needs no memory, and does not collide with another worker's labels. Its key is never stored."""
+        return hashlib.blake2b(secret.encode(errors="replace"), key=self._key, digest_size=4).hexdigest()
 
     def close(self) -> None:
         self._file.close()

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.generate.case import Case
+from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.oracles.model import Observation, Oracle
+from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
 from pytest_apifuzz.oracles.verdict import bug_is_there
 from pytest_apifuzz.replay import restler
+from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.guards import operation_for
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
@@ -18,9 +21,10 @@ from pytest_apifuzz.settings import ORACLES, OperationSettings, nearest
 from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.redaction import MASK
 
 Verdict = Literal["fixed", "reproduces", "inconclusive"]
-_CONTRACT = ("undocumented-status", "content-type", "response-schema", "response-headers")
+_CONTRACT = ("undocumented-status", "content-type", "response-schema", "response-headers", "response-format")
 
 
 def judge(
@@ -81,7 +85,8 @@ def _judge_finding(
         return "reproduces", _answered(last)
     if is_there is None:
         return "inconclusive", f"{_answered(last)}; to judge {claim.oracle!r}, a replay needs {_needs(claim, oracles)}"
-    if status >= 500 or status == 429:
+    mended_fetch = claim.oracle == "server-error" and is_failed_fetch(last.response, last.request)
+    if (status >= 500 and not mended_fetch) or status == 429:
         return "inconclusive", f"{_answered(last)}, which is no mend"
     if claim.oracle == "cross-user" and last.identity == "other" and not credentials["other"]:
         return "inconclusive", f"{_answered(last)}, and no credentials are configured for 'other'"
@@ -101,7 +106,10 @@ def _is_there(
         return last.response.status == claim.check.get("status")  # RESTler's own test of a reproduction.
     if claim.oracle not in ORACLES:
         return _ask_again(oracles, claim, step, last, api)
-    if claim.oracle in _CONTRACT and "status" not in claim.check and not (api and claim.operation in api.by_label):
+    documented = api is not None and claim.operation in api.by_label
+    if claim.oracle in _CONTRACT and has_masked_value(claim.check) and not documented:
+        return None
+    if claim.oracle in _CONTRACT and "status" not in claim.check and not documented:
         # A typed finding that leaves the judging to a document, of which there is none.
         if claim.oracle == "undocumented-status" and step.recorded:
             return last.response.status == step.recorded.status
@@ -144,24 +152,39 @@ def _ask_again(oracles: Sequence[Oracle], claim: Claim, step: Step, last: Exchan
         return True
     # An oracle's silence counts only if it can see the fault in a replay at all.
     now_refused = step.recorded and step.recorded.ok and last.response.status >= 400
-    return False if objects(step.recorded) or now_refused else None
+    has_oracle = operation and any(oracle.name == claim.oracle for oracle in oracles)
+    return False if objects(step.recorded) or now_refused or (has_oracle and _is_masked(claim, step)) else None
+
+
+def _is_masked(claim: Claim, step: Step) -> bool:
+    """Whether the recording has a marker in place of what the oracle objected to."""
+    if step.recorded is None:
+        return False
+    name = re.findall(r"[\w-]+", claim.field or "body")[-1:]
+    if name == ["body"]:
+        return MASK in step.recorded.text
+    fields = [*leaves(step.recorded.json), *(((header,), value) for header, value in step.recorded.headers)]
+    return any(MASK in str(value) and "".join(name).lower() in (str(key).lower() for key in at) for at, value in fields)
 
 
 def _judge_capture(
     scenario: Scenario, execution: Execution, credentials: Mapping[str, Credentials]
 ) -> tuple[Verdict, str]:
-    """With no finding to go by, the bug is any 5xx."""
+    """With no finding to go by, the bug is any crash."""
     pairs = list(zip(scenario.steps, execution.exchanges, strict=False))
     for _, exchange in pairs:
-        if exchange.response.status >= 500:
+        if crashed(exchange.response, None, exchange.request):
             return "reproduces", _answered(exchange)
     for number, (step, exchange) in enumerate(pairs, 1):
         recorded_bug = step.recorded and (step.recorded.status >= 500 or step.recorded.failure)
         is_set_up = number < len(scenario.steps) and not recorded_bug
-        problem = _silence(exchange) or _refusal(step, exchange, credentials)
+        problem = _silence(exchange) or _refusal(step, exchange, credentials) or _declined(step, exchange)
         if problem := problem or (_departure(step, exchange) if is_set_up else None):
             return "inconclusive", problem
-    return ("inconclusive", execution.stopped) if execution.stopped else ("fixed", "no request got a 5xx")
+    if execution.stopped:
+        return "inconclusive", execution.stopped
+    deliberate = any(exchange.response.status >= 500 for _, exchange in pairs)
+    return "fixed", "no request got a 5xx" + " that is a crash" * deliberate
 
 
 def _answered(exchange: Exchange) -> str:
@@ -171,6 +194,12 @@ def _answered(exchange: Exchange) -> str:
 
 def _silence(exchange: Exchange) -> str | None:
     return _answered(exchange) if exchange.response.failure else None
+
+
+def _declined(step: Step, exchange: Exchange) -> str | None:
+    status = exchange.response.status
+    is_new = status >= 500 and not (step.recorded and step.recorded.status == status)
+    return f"{_answered(exchange)}: the server declined to try" if is_new and is_declined(exchange.response) else None
 
 
 def _departure(step: Step, exchange: Exchange) -> str | None:

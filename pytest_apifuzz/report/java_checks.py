@@ -10,6 +10,7 @@ from typing import Any
 from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.oracles.state import STATE_ORACLES
 from pytest_apifuzz.oracles.violations import ANY_KEY
+from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.report.java_syntax import literal
 from pytest_apifuzz.scenario.model import Claim, Scenario
 from pytest_apifuzz.settings import CRASHES
@@ -70,6 +71,8 @@ def _condition(claim: Claim, answer: str) -> str | None:
         types = "|".join(".*".join(map(re.escape, name.split("*"))) for name in check["documented"])
         return f'String.valueOf({answer}.header("Content-Type")).matches({literal(f"(?i)({types}) *(;.*)?")})'
     if claim.oracle == "response-headers" and "header" in check:
+        if has_masked_value(check):
+            raise Unsendable("the header's value is a secret, so the test cannot hold it")
         wrong = literal(check["value"]) if "value" in check else "null"
         return f"!Objects.equals({answer}.header({literal(check['header'])}), {wrong})"
     return None
@@ -78,6 +81,8 @@ def _condition(claim: Claim, answer: str) -> str | None:
 def _conformance(claim: Claim, answer: str) -> str:
     if claim.oracle != "response-schema":
         raise Unsendable(f"there is no Java assertion for the oracle {claim.oracle}")
+    if "described" in claim.check:
+        raise Unsendable("the Java tests check only JSON bodies, and no formats")
     schema = dict(claim.check.get("schema", {"type": ["object", "array", "string", "number", "boolean", "null"]}))
     definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
     return f"conforms({answer}, {literal(json.dumps(_beneath(claim.check.get('at', ()), schema) | definitions))});"

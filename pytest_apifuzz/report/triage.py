@@ -75,7 +75,7 @@ class Triage:
         for rule in self._rules:
             if silences(rule, finding):
                 return replace(finding, state="ignored", excuse=rule.reason)
-        for bug in self._known.get(finding.operation, ()):
+        for bug in self._known.get(_label(finding.operation), ()):
             if bug.matches(finding):
                 return replace(finding, state="known", excuse=str(bug.path))
         return finding
@@ -83,7 +83,7 @@ class Triage:
     def unseen(self, operation: str, findings: Iterable[FindingRecord]) -> list[Path]:
         """The operation's known bugs that these findings lack. Only a replay can tell whether they are mended."""
         findings = [finding for finding in findings if finding.operation == operation]
-        return [bug.path for bug in self._known.get(operation, ()) if not any(map(bug.matches, findings))]
+        return [bug.path for bug in self._known.get(_label(operation), ()) if not any(map(bug.matches, findings))]
 
 
 def _label(text: str) -> str:
