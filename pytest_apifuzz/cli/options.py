@@ -20,6 +20,7 @@ CONNECTION = (
     *("url", "app", "header", "other_header", "basic_auth", "other_basic_auth"),
     *("auth_command", "other_auth_command", "auth_interval"),
     *("proxy", "ca_bundle", "client_cert", "client_key", "insecure", "tls_profile", "http1", "rate_limit"),
+    *("other_client_cert", "other_client_key"),
 )
 SELECTION = ("include", "exclude", "read_only")
 

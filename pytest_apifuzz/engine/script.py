@@ -14,7 +14,8 @@ from pytest_apifuzz.generate.case import Case, Pointer, map_leaves
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.knowledge.refs import LAST_SEGMENT, Played, Ref, Selector
 from pytest_apifuzz.scenario.model import Claim, Configured, Expr, Save, Scenario, Template, Text, Unique
-from pytest_apifuzz.scenario.templates import json_path
+from pytest_apifuzz.scenario.templates import joined, json_path, parts_of
+from pytest_apifuzz.wire.styles import text_of
 
 
 def script(last: Played, claim: Claim | None = None) -> Scenario:
@@ -56,6 +57,13 @@ class _Variables:
         if not isinstance(leaf, Ref):
             return leaf
         producer, selector = played.needs[leaf.case], leaf.selector
+        if selector.source == "parts":
+            parts = [
+                self.express(played, pointer, replace(leaf, selector=part)) if isinstance(part, Selector) else part
+                for part in selector.parts
+            ]
+            pieces = (piece for part in parts for piece in parts_of(part))
+            return parts[0] if len(parts) == 1 else joined(p if isinstance(p, Expr) else text_of(p) for p in pieces)
         if selector.source == "request":
             return self.express(producer, selector.pointer, producer.case.get(selector.pointer))
         name = self._name((producer, selector), pointer)

@@ -60,7 +60,7 @@ class _Account:
         if total and not reached:
             return "no operation succeeded, so next to nothing was tested"
         for finding in self.results.ranked("new"):
-            if finding.operation in self.results.operations and not self.results.operations[finding.operation].fuzzed:
+            if finding.operation in self.results.operations and not self.results.operations[finding.operation].ran:
                 return f"the test of {finding.operation} did not run, but that operation has a finding"
         if wanted and 100 * reached < wanted * total:
             return f"{reached} of {total} operations succeeded ({100 * reached // total}%); min-reached is {wanted:g}%"

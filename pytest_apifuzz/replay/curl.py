@@ -27,10 +27,11 @@ def curl_as(exchange: Exchange, credentials: Credentials) -> str:
     places = credentials.places() - made_up.keys()
     names = sorted({name.title() if place == "header" else "Cookie" for place, name in places if place != "query"})
     request = replace(exchange.request, headers=(*exchange.request.headers, *headers))
-    return curl(request, names, "other-" if exchange.identity == "other" else "")
+    prefix = "other-" if exchange.identity == "other" else ""
+    return curl(request, names, prefix, credentials.certificates.curl_options(request))
 
 
-def curl(request: Request, credential_names: Iterable[str] = (), prefix: str = "") -> str:
+def curl(request: Request, credential_names: Iterable[str] = (), prefix: str = "", options: Iterable[str] = ()) -> str:
     """Each header in `credential_names` takes its value from a shell variable, such as `$AUTHORIZATION`."""
     words = ["curl"]
     if request.method == "HEAD":
@@ -43,7 +44,7 @@ def curl(request: Request, credential_names: Iterable[str] = (), prefix: str = "
         words.append("--path-as-is")
     if "#" in request.target:
         words += ["--request-target", _word("/" + request.url.split("/", 3)[-1])]
-    words.append(_word(request.url))
+    words += [*map(shlex.quote, options), _word(request.url)]
 
     credentials = {name.lower(): name for name in credential_names}
     for name, value in request.headers:

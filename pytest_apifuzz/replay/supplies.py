@@ -45,7 +45,12 @@ def declared(scenario: Scenario, values: Mapping[str, Any]) -> Scenario:
 def fitted_to(scenario: Scenario, credentials: Mapping[str, Credentials]) -> Scenario:
     """A step's own credential wins over the configured one, and look-ups see what the transport is going to add."""
     steps, added = [], dict[str, str]()
+    about_access = scenario.generated or (scenario.claim and scenario.claim.oracle == "auth-ignored")
     for step in scenario.steps:
+        # A log shows no certificate, so a request that seems to be anonymous may have been sent with one.
+        admitted = step.recorded and step.recorded.status not in (401, 403) and not about_access
+        if step.identity == "anonymous" and admitted and credentials["user"].certificates.are_all_the_user_has:
+            step = replace(step, identity="user")
         own = {("header", name.lower()) for name, _ in step.headers}
         if step.identity == "user" and own & credentials["user"].grant.secrets.keys():
             step = replace(step, identity="anonymous")

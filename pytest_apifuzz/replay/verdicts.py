@@ -17,6 +17,7 @@ from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.guards import operation_for
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
+from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import ORACLES, OperationSettings, nearest
 from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.credentials import Credentials
@@ -86,7 +87,7 @@ def _judge_finding(
     if is_there is None:
         return "inconclusive", f"{_answered(last)}; to judge {claim.oracle!r}, a replay needs {_needs(claim, oracles)}"
     mended_fetch = claim.oracle == "server-error" and is_failed_fetch(last.response, last.request)
-    if (status >= 500 and not mended_fetch) or status == 429:
+    if (status >= 500 and not mended_fetch) or is_postponed(last.response):
         return "inconclusive", f"{_answered(last)}, which is no mend"
     if claim.oracle == "cross-user" and last.identity == "other" and not credentials["other"]:
         return "inconclusive", f"{_answered(last)}, and no credentials are configured for 'other'"
@@ -178,7 +179,7 @@ def _judge_capture(
     for number, (step, exchange) in enumerate(pairs, 1):
         recorded_bug = step.recorded and (step.recorded.status >= 500 or step.recorded.failure)
         is_set_up = number < len(scenario.steps) and not recorded_bug
-        problem = _silence(exchange) or _refusal(step, exchange, credentials) or _declined(step, exchange)
+        problem = _silence(exchange) or _declined(step, exchange) or _refusal(step, exchange, credentials)
         if problem := problem or (_departure(step, exchange) if is_set_up else None):
             return "inconclusive", problem
     if execution.stopped:
@@ -198,8 +199,9 @@ def _silence(exchange: Exchange) -> str | None:
 
 def _declined(step: Step, exchange: Exchange) -> str | None:
     status = exchange.response.status
-    is_new = status >= 500 and not (step.recorded and step.recorded.status == status)
-    return f"{_answered(exchange)}: the server declined to try" if is_new and is_declined(exchange.response) else None
+    declined = is_declined(exchange.response) or is_postponed(exchange.response)
+    is_new = not (step.recorded and step.recorded.status == status)
+    return f"{_answered(exchange)}: the server declined to try" if declined and is_new else None
 
 
 def _departure(step: Step, exchange: Exchange) -> str | None:
