@@ -17,7 +17,7 @@ from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.guards import operation_for
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
-from pytest_apifuzz.scenario.pacing import is_postponed
+from pytest_apifuzz.scenario.pacing import is_postponed, retry_after
 from pytest_apifuzz.settings import ORACLES, OperationSettings, nearest
 from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.credentials import Credentials
@@ -87,7 +87,9 @@ def _judge_finding(
     if is_there is None:
         return "inconclusive", f"{_answered(last)}; to judge {claim.oracle!r}, a replay needs {_needs(claim, oracles)}"
     mended_fetch = claim.oracle == "server-error" and is_failed_fetch(last.response, last.request)
-    if (status >= 500 and not mended_fetch) or is_postponed(last.response):
+    # A 403 that asks for no wait at all has been tried again, and stands.
+    postponed = is_postponed(last.response) and (status != 403 or retry_after(last.response) != 0)
+    if (status >= 500 and not mended_fetch) or postponed:
         return "inconclusive", f"{_answered(last)}, which is no mend"
     if claim.oracle == "cross-user" and last.identity == "other" and not credentials["other"]:
         return "inconclusive", f"{_answered(last)}, and no credentials are configured for 'other'"

@@ -309,3 +309,19 @@ def test_a_404_is_a_mend_only_below_the_recorded_base_path(blog, finding, path, 
 def test_a_captures_404_is_a_mend_below_a_base_path_that_it_starts_with(blog):
     capture = write_har(entry("GET", "http://localhost/api/blog/posts/9", status=500))
     assert replay(capture, f"{blog.url}/api/blog").verdict == "fixed"
+
+
+@pytest.mark.parametrize(("status", "finding"), [(403, True), (429, False), (503, False), (501, False)])
+def test_an_answer_that_says_not_now_proves_nothing(blog, status, finding):
+    blog.answers["/a"] = Response(status=status, headers={"Retry-After": "0.01"})
+    path = one_step("cross-user", "other") if finding else write_har(entry("GET", f"{blog.url}/a"))
+    assert replay(path, blog.url, other_header="Authorization: Bearer b").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("settle", "verdict"), [(None, "reproduces"), (0.01, "fixed")])
+def test_a_read_that_lags_is_sent_again_after_settle(blog, settle, verdict):
+    statuses = iter([200, 404])
+    blog.answers["/b"] = lambda *call: Response(status=next(statuses))(*call)
+    finding = "finding: {oracle: use-after-delete, check: {accepted: [1]}}"
+    path = write("x.replay.yaml", f"apifuzz: 1\n{finding}\nsteps: [{{request: DELETE /a}}, {{request: GET /b}}]")
+    assert replay(path, blog.url, settle=settle).verdict == verdict
