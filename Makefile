@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCES := pyproject.toml Makefile
 
-.PHONY: test demo show-bugs lint benchmarks clean
+.PHONY: test demo show-bugs lint compatibility benchmarks clean
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -n auto --dist worksteal
@@ -19,6 +19,9 @@ lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+compatibility:
+	.ci/compatibility
 
 # Not editable: Hypothesis would parse our sources for constants, as it does no installed package's.
 benchmarks:

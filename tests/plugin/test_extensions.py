@@ -76,7 +76,8 @@ def pytest_apifuzz_extend(extensions):
 """
     project.service.ids = iter(range(70_000, 80_000))
     extended(project, source.replace("<OFFERS>", "0"), "-k", "readNote").assert_outcomes(skipped=1)
-    extended(project, source.replace("<OFFERS>", "1"), "-k", "readNote").assert_outcomes(passed=1)
+    # A file of the same size, written in the same second, would be taken from the bytecode cache.
+    extended(project, source.replace("<OFFERS>", "(1)"), "-k", "readNote").assert_outcomes(passed=1)
 
 
 def test_a_sorter_a_writer_and_an_adjuster(project):

@@ -1,6 +1,7 @@
 """The items that options add behave as any test does."""
 
 import json
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -141,8 +142,9 @@ def test_text_from_the_document_stays_text(project):
 
 def imported_by(project, *arguments):
     script = "import sys, pytest; pytest.main(sys.argv[1:]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, "--disable-plugin-autoload", "-p", "pytest_apifuzz.plugin", *arguments]
-    return set(subprocess.check_output(command, cwd=project.path, text=True).splitlines()[-1].split())
+    command = [sys.executable, "-c", script, "-p", "pytest_apifuzz.plugin", *arguments]
+    alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return set(subprocess.check_output(command, cwd=project.path, env=alone, text=True).splitlines()[-1].split())
 
 
 def test_a_run_without_apifuzz_imports_next_to_nothing(project):
