@@ -7,7 +7,10 @@ because validators of e-mail addresses turn `.invalid` down.
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from ipaddress import IPv4Address
 from typing import Any
 from urllib.parse import unquote
 
@@ -19,13 +22,10 @@ NOWHERE, DOCUMENTATION = "example.invalid", "example.com"
 _DOMAINS = "com|org|net|edu|gov|io|co|dev|cloud|info|biz|ai|eu|uk|de|fr|nl|ru|cn|jp|br|au|ca|ch|local|internal|lan"
 _AUTHORITY = re.compile(r"((?<=://)|(?<=\A//))[^\s/?#\"'<>,;()\\]+")
 _MAILBOX = re.compile(r"(?<=\w@)[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}\b(?P<remote>:[\w/~])?")
-_BARE_NAME = re.compile(
-    rf"\A(([a-z0-9-]+\.)+({_DOMAINS})(?=(:\d+)?(/|\Z))|(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+)(?=:\d+\Z))"
-)
-_IPV4 = re.compile(r"\A\d{1,3}(\.\d{1,3}){3}(?=(:\d+)?\Z)")
-_SILENT = re.compile(
-    r"\b(192\.0\.2|198\.51\.100|203\.0\.113)\.\d|\b2001:db8:|(?<![@\w.-])([\w-]+\.)*example\.(com|org|net)\b", re.I
-)
+_LABELS = r"([a-z0-9-]+\.)+"
+_BARE_NAME = re.compile(rf"\A({_LABELS}({_DOMAINS})(?=(:\d+)?(/|\Z))|(localhost|{_LABELS}[a-z]+)(?=:\d+\Z))")
+_IPV4 = r"(?<![\w.])\d{1,3}(\.\d{1,3}){3}(?![\w.])"
+_SILENT = re.compile(rf"{_IPV4}|\b2001:db8:|(?<![@\w.-])([\w-]+\.){{0,5}}example\.(com|org|net)\b", re.IGNORECASE)
 _READ = 100_000
 
 
@@ -33,14 +33,31 @@ def disarmed(text: str) -> str:
     """The text with one of our hosts in place of each host or mailbox that it names."""
     text = _AUTHORITY.sub(NOWHERE, text)
     text = _MAILBOX.sub(lambda found: NOWHERE + found["remote"] if found["remote"] else DOCUMENTATION, text)
-    return _BARE_NAME.sub(NOWHERE, _IPV4.sub("192.0.2.1", text))
+    with suppress(ValueError):
+        address, colon, port = text.partition(":")
+        if IPv4Address(address).is_global:
+            return f"192.0.2.1{colon}{port}"
+    return _BARE_NAME.sub(NOWHERE, text)
+
+
+def stand_ins(text: str) -> Iterator[str]:
+    """Versions of a made-up text for a schema to choose from, the most harmless first and the text itself last."""
+    harmless = f"{text.partition('.')[0]}.{NOWHERE}" if re.fullmatch(f"{_LABELS}[a-z]{{2,}}", text) else disarmed(text)
+    if NOWHERE in harmless:
+        harmless = text if NOWHERE in text else harmless
+        # Patterns often limit the length of the last label, or list the ones that they allow.
+        yield from (harmless.replace(NOWHERE, domain) for domain in (NOWHERE, "example.test", DOCUMENTATION))
+    elif harmless != text:
+        yield harmless
+    yield text
 
 
 def keeps_hosts(text: str, shorter: str) -> bool:
     """Whether a part of a text names no other host than the whole. Cut short, `example.invalid` is in India."""
-    hosts = (re.findall(r"[\w-]+(?:\.[\w-]+)+", one) for one in (text, shorter))
-    whole, part = (set(found) for found in hosts)
-    return not (NOWHERE in text or DOCUMENTATION in text or _SILENT.search(text)) or part <= whole
+    if not (re.search(r"example\.|\.invalid|://", text, re.IGNORECASE) or _SILENT.search(text)):
+        return True
+    whole, part = (set(re.findall(r"\b[\w-]{1,63}(?:\.[\w-]+)+", one)) for one in (text, shorter))
+    return part <= whole
 
 
 def with_public_domain(value: Any) -> Any:
@@ -55,7 +72,7 @@ def with_public_domain(value: Any) -> Any:
 
 
 def names_a_host(request: Request) -> bool:
-    return NOWHERE in _text(request).lower() or names_a_slow_host(request)
+    return ".invalid" in _text(request).lower() or names_a_slow_host(request)
 
 
 def names_a_slow_host(request: Request) -> bool:

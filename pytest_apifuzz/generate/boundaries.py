@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT
+from pytest_apifuzz.generate.case import ABSENT, Exact
 from pytest_apifuzz.generate.fields import Field
-from pytest_apifuzz.generate.formats import FORMATS, format_of
+from pytest_apifuzz.generate.formats import FORMATS, format_of, with_reserved_hosts
 from pytest_apifuzz.generate.mutations import Proposals, Proposer, is_integer, numeric, textual, usual_object
 from pytest_apifuzz.generate.places import is_binary
+from pytest_apifuzz.generate.plausible import without_read_only
 from pytest_apifuzz.generate.scalars import fitted_texts, length_range, nearest_number, number_range
 from pytest_apifuzz.generate.variants import (
     alternative,
@@ -185,6 +187,39 @@ def _odd_members(field: Field, current: Any) -> Proposals:
         yield from ((members | odd, ending) for ending, odd in _ODD_MEMBERS.items())
 
 
+def _non_finite(field: Field, current: Any) -> Proposals:
+    """`1e999` is plain JSON, and many parsers take `NaN` too. Few programs can store either, or write it back."""
+    if field.place == "json":
+        yield from _in_json(field, current, numeric(field), ("1e999", "NaN", "-1e999"))
+    elif numeric(field) and field.pointer != ("body",):
+        yield Exact("1e999"), "is 1e999"
+
+
+def _lone_surrogate(field: Field, current: Any) -> Proposals:
+    """JSON can spell half a character, which UTF-8 cannot."""
+    if field.place == "json" and field.pointer[0] == "body":
+        yield from _in_json(field, current, textual(field), ('"a\\ud800"',))
+
+
+def _in_json(field: Field, current: Any, typed: Schema | None, texts: Sequence[str]) -> Proposals:
+    """For a field of the right type, and for what takes any JSON: that is often stored as it comes."""
+    holder = alternative(field.schema, "object")
+    is_root = field.pointer == ("body",)
+    if (typed and ("type" in field.schema.flat or not is_root)) or (_is_untyped(field) and not is_root):
+        yield from ((Exact(text), f"is {text}") for text in texts)
+    elif holder and not holder.properties and holder.additional and not is_root:
+        members = (usual_object(field, current) or (holder, {}))[1]
+        yield from ((members | {"a": Exact(text)}, f"has {text} in it") for text in texts)
+
+
+def _further_examples(field: Field, current: Any) -> Proposals:
+    """A property's first example is its usual value, and whole bodies and parameters have a strategy of their own."""
+    if field.pointer[0] == "body" and field.pointer[1:]:
+        for example in field.schema.main.flat.get("examples", ())[1:]:
+            value = without_read_only(field.schema, with_reserved_hosts(example, field.schema, field.name))
+            yield value, f"is {_shown(value)}"
+
+
 def _shown(value: Any) -> str:
     text = json_of(value)
     return text if len(text) <= 40 else text[:37] + "..."
@@ -198,13 +233,16 @@ LIKELIEST_CRASHERS = (
     Proposer("left-out", _left_out, breaks_schema=False),
     Proposer("empty", _empty, breaks_schema=None),
     Proposer("extreme-date", _extreme_dates, breaks_schema=False),
-    Proposer("choice", _choices, breaks_schema=False),
+    Proposer("choice", _choices, breaks_schema=False, documented=True),
 )
 OTHER_BOUNDARIES = (
+    Proposer("non-finite", _non_finite, breaks_schema=True),
     Proposer("long-text", _long_text, breaks_schema=False),
     Proposer("unsent", _unsent, breaks_schema=False),
+    Proposer("example", _further_examples, breaks_schema=False, documented=True),
     Proposer("format-edge", _format_edges, breaks_schema=False),
     Proposer("odd-text", _odd_text, breaks_schema=False),
+    Proposer("lone-surrogate", _lone_surrogate, breaks_schema=True),
     Proposer("odd-members", _odd_members, breaks_schema=False),
     Proposer("several-items", _item_counts, breaks_schema=False),
     Proposer("overflow", _overflow, breaks_schema=None),

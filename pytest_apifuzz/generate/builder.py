@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from pytest_apifuzz.generate.scalars import LONGEST_TEXT, fitted_texts, nearest_
 from pytest_apifuzz.generate.solver import solutions
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.schema import Schema
+from pytest_apifuzz.wire.messages import is_json
+from pytest_apifuzz.wire.styles import json_of
 
 _T = TypeVar("_T")
 Trail = tuple[str | None, ...]
@@ -32,6 +35,7 @@ _CHARACTERS_PER_VALUE = 200
 _MOST_DEAD_ENDS = 10_000
 _DEAD_ENDS_PER_PATTERN = 100
 """A pattern is given up only after dozens of strings, and checking one may backtrack for long."""
+_ENCODINGS: dict[str, Callable[[bytes], bytes]] = {"base64": b64encode, "base64url": urlsafe_b64encode}
 _ANY_KIND = ("string", "integer", "boolean", "number", "object", "array", "null")
 _NEEDS_CHECKING = frozenset(
     {"not", "if", "contains", "dependentSchemas", "dependentRequired", "patternProperties", "propertyNames"}
@@ -150,10 +154,24 @@ class Builder(ABC):
             return _set_apart(schema, members) if apart and schema.rivals else members
         if kind == "array":
             return self._array(schema, name, (*trail, schema.name))
+        if kind == "string" and schema.content and is_json(schema.flat.get("contentMediaType", "/json")):
+            with suppress(DocumentDefect):
+                if schema.accepts(text := self._document(schema, schema.content, (*trail, schema.name))):
+                    return text
         for value in chain(self.scalars(schema, kind, name, trail), plain_scalars(schema, kind, name, self.place)):
             return value
         limits = ", ".join(f"{key} {schema.flat[key]}" for key in _limits(schema))
         raise DocumentDefect(f"no {kind} was found that fits {limits or 'the schema'}")
+
+    def _document(self, holder: Schema, content: Schema, trail: Trail) -> str:
+        """JSON, as the text of a string."""
+        place, self.place = self.place, "json"
+        try:
+            text = json_of(settle(self.build(content, "", trail), lambda: Random(self.size)))
+        finally:
+            self.place = place
+        encode = _ENCODINGS.get(holder.flat.get("contentEncoding", ""))
+        return encode(text.encode()).decode() if encode else text
 
     def _object(self, schema: Schema, trail: Trail) -> dict[str, Any]:
         flat, members = schema.flat, dict[str, Any]()

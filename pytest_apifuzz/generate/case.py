@@ -29,6 +29,13 @@ class Verbatim:
     content_type: str | None
 
 
+@dataclass(frozen=True)
+class Exact:
+    """A value that goes on the wire as this very text, and is never shrunk: `1e999`, or a type to ask for."""
+
+    text: str
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """One request. Cases compare by identity: two equal creates make two resources."""
@@ -37,7 +44,7 @@ class Case:
     values: Mapping[str, Any]
     """Parameters by location and name, and the body under `body`; a missing key is not sent.
 
-    Leaves are JSON scalars, `bytes` for binary content, or symbols that are resolved just before sending:
+    Leaves are JSON scalars, `bytes` for binary content, `Exact`, or symbols that are resolved just before sending:
     `Unique`, `Configured`, and `Ref`, which makes the case that it names a prerequisite.
     """
     content: Content | None = None
@@ -103,6 +110,10 @@ def leaves(tree: Any, pointer: Pointer = ()) -> Iterator[tuple[Pointer, Any]]:
             yield from leaves(child, (*pointer, key))
     else:
         yield pointer, tree
+
+
+def holds_exact(tree: Any) -> bool:
+    return any(isinstance(leaf, Exact) for _, leaf in leaves(tree))
 
 
 def map_leaves(tree: Any, convert: Callable[[Pointer, Any], Any], pointer: Pointer = ()) -> Any:

@@ -11,6 +11,8 @@ from typing import TypeVar
 import hypothesis
 from hypothesis.strategies import DrawFn, SearchStrategy, composite, integers
 
+from pytest_apifuzz.generate.interruptions import interruptible
+
 _T = TypeVar("_T")
 QUIET = hypothesis.settings(
     hypothesis.settings.get_profile("default"),
@@ -48,7 +50,8 @@ def draws(strategy: SearchStrategy[_T], seed: int, expected: int = 100) -> Itera
     seeds, repeated = Random(seed), 0
     while True:
         drawn: list[_T] = []
-        hypothesis.seed(seeds.getrandbits(64))(collect)(drawn)
+        with interruptible():
+            hypothesis.seed(seeds.getrandbits(64))(collect)(drawn)
         yield from drawn[repeated:] or drawn  # the others may all have been too large for Hypothesis
         repeated = 1  # each run starts with the simplest value
 

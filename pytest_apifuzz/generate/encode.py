@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import re
 import secrets
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.generate.case import Case, Pointer, Verbatim, map_leaves
+from pytest_apifuzz.generate.case import Case, Exact, Pointer, Verbatim, map_leaves
+from pytest_apifuzz.generate.negotiation import accept_header
 from pytest_apifuzz.scenario.model import (
     Body,
     Expr,
@@ -28,7 +30,15 @@ from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import body_kind, form_fields, multipart_parts, sent_type, xml_document
 from pytest_apifuzz.wire.messages import essence
-from pytest_apifuzz.wire.styles import cookie_pairs, header_text, json_of, path_text, query_pairs, text_of
+from pytest_apifuzz.wire.styles import (
+    cookie_pairs,
+    header_text,
+    json_of,
+    path_text,
+    percent_encode,
+    query_pairs,
+    text_of,
+)
 
 _MARK = str(10**20 + secrets.randbelow(10**20))
 _MARKED = re.compile(rf"{_MARK}(\d{{6}})")
@@ -36,27 +46,39 @@ _URL_SAFE = "/:@!$&'()*+,;=%"
 
 
 class _Markers:
-    """Stands digits, which no encoding alters, in for each `Expr`, and puts them back into the encoded text."""
+    """Stands digits, which no encoding alters, in for each symbol, and puts them back into the encoded text."""
 
     def __init__(self) -> None:
-        self._hidden: list[Expr] = []
+        self._hidden: list[Expr | str] = []
 
     def hide(self, tree: Any, schema: Schema) -> Any:
-        def marker(pointer: Pointer, expression: Expr) -> str | int:
-            self._hidden.append(expression)
-            digits = f"{_MARK}{len(self._hidden) - 1:06}"
-            # In a part or parameter that is JSON, a number must stand without quotes.
-            return int(digits) if _is_number(schema, tree, pointer) else digits
+        def marker(hidden: Expr | str) -> str:
+            self._hidden.append(hidden)
+            return f"{_MARK}{len(self._hidden) - 1:06}"
 
-        return map_leaves(tree, lambda pointer, leaf: marker(pointer, leaf) if isinstance(leaf, Expr) else leaf)
+        def stand_in(pointer: Pointer, leaf: Any) -> Any:
+            if isinstance(leaf, Exact):
+                return int(marker(leaf.text))
+            if isinstance(leaf, Template):
+                return "".join(part if isinstance(part, str) else marker(part) for part in leaf.parts)
+            if isinstance(leaf, Expr):  # in a part or parameter that is JSON, a number must stand without quotes
+                return int(marker(leaf)) if _is_number(schema, tree, pointer) else marker(leaf)
+            return leaf
+
+        return map_leaves(tree, stand_in)
 
     def restore(self, text: str) -> Text:
         text.encode()  # refuses a lone surrogate
         if _MARK not in text:
             return text
-        pieces = enumerate(_MARKED.split(text))
-        parts = tuple(self._hidden[int(piece)] if index % 2 else piece for index, piece in pieces if piece)
-        return parts[0] if len(parts) == 1 else Template(parts)
+        parts: list[str | Expr] = []
+        for index, piece in enumerate(_MARKED.split(text)):
+            part = self._hidden[int(piece)] if index % 2 else piece
+            if parts and isinstance(part, str) and isinstance(parts[-1], str):
+                parts[-1] += part
+            elif part:
+                parts.append(part)
+        return parts[0] if len(parts) == 1 else Template(tuple(parts))
 
 
 def _is_number(schema: Schema, value: Any, pointer: Pointer) -> bool:
@@ -75,6 +97,7 @@ def to_step(case: Case) -> Step:
         raise Unsendable(f"a value has no form on the wire: {error}") from None
     if content_type:
         headers.append(("Content-Type", content_type))
+    headers += _undeclared_headers(case)
     return Step(case.operation.method, target, tuple(headers), body, case.identity)
 
 
@@ -90,6 +113,10 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
         value = markers.hide(given[parameter.name], parameter.schema)
         if parameter.location == "path":
             variables[parameter.name] = path_text(parameter, value)
+        elif parameter.form and isinstance(value, dict):
+            query += [
+                (percent_encode(name), quote(text, safe=",")) for name, text in form_fields(parameter.form, value)
+            ]
         elif parameter.location == "query":
             query += query_pairs(parameter, value)
         elif parameter.location == "cookie":
@@ -102,6 +129,16 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
     fixed = [entry for entry in _fixed_query(case.operation) if entry.partition("=")[0] not in sent]
     query_text = "&".join([*fixed, *map("=".join, query)])
     return markers.restore(_path(case.operation, variables) + (f"?{query_text}" if query_text else "")), headers
+
+
+def _undeclared_headers(case: Case) -> Iterator[tuple[str, Text]]:
+    """Those of HTTP itself, such as `Accept` and `If-Match`."""
+    declared = {parameter.name for parameter in case.operation.inputs.parameters if parameter.location == "header"}
+    for name, value in case.values.get("header", {}).items():
+        if name not in declared and name != "Accept" and isinstance(value, str | Expr | Template):
+            yield name, value
+    if accept := accept_header(case):
+        yield "Accept", accept
 
 
 def _path(operation: Operation, variables: dict[str, str]) -> str:
@@ -139,7 +176,8 @@ def _body(case: Case, markers: _Markers) -> tuple[Body | None, str | None]:
     if isinstance(value, bytes):
         return RawBody(value), media_type
     if kind == "json":
-        json.dumps(value, ensure_ascii=False, allow_nan=False, default=_only_expressions).encode()
+        if _needs_own_text(value):
+            return RawBody(markers.restore(json_of(markers.hide(value, content.schema)))), media_type
         return JsonBody(value), None if media_type == "application/json" else media_type
     value = markers.hide(value, content.schema)
     if kind in ("form", "multipart"):
@@ -167,6 +205,11 @@ def _fields_body(content: Content, members: Any, markers: _Markers) -> Body:
     return MultipartBody(tuple(parts))
 
 
-def _only_expressions(leaf: Any) -> None:
-    if not isinstance(leaf, Expr | Template):
-        raise Unsendable(f"JSON cannot carry {type(leaf).__name__}")
+def _needs_own_text(value: Any) -> bool:
+    """Whether a JSON body has a part that no JSON writer would produce. Raises for what JSON cannot carry."""
+    symbols: list[Any] = []
+    json.dumps(value, ensure_ascii=False, allow_nan=False, default=symbols.append).encode()
+    for symbol in symbols:
+        if not isinstance(symbol, Expr | Template | Exact):
+            raise Unsendable(f"JSON cannot carry {type(symbol).__name__}")
+    return any(isinstance(symbol, Exact) for symbol in symbols)

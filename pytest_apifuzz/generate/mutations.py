@@ -49,12 +49,14 @@ class Proposer:
     propose: Callable[[Field, Any], Proposals]
     breaks_schema: bool | None
     """None: the values are worth sending either way."""
+    documented: bool = False
+    """The values stand in the document."""
 
     def __call__(self, field: Field, current: Any) -> Iterator[Change]:
         for value, ending in self.propose(field, current):
             if value is ABSENT:
                 valid: bool | None = not field.required
-            elif isinstance(value, str) and not carries(field.place, value):
+            elif isinstance(value, str) and not carries(field.place, value, documented=self.documented):
                 continue
             else:
                 valid = validity(field, value)

@@ -30,15 +30,20 @@ def place_of(holder: Parameter | Content) -> Place:
     return "form" if kind == "multipart" else kind
 
 
-def carries(place: Place, value: Any) -> bool:
-    """Whether the value arrives as itself. Outside JSON, null and empty containers send nothing."""
+def carries(place: Place, value: Any, *, documented: bool = False) -> bool:
+    """Whether the value arrives as itself. Outside JSON, null and empty containers send nothing.
+
+    Routers differ on an escaped slash, so a path value has one only if the document gives that value.
+    """
     if place == "json":
         return True
     rule = _TEXT_THAT_TRAVELS.get(place)
+    if isinstance(value, str) and documented and place == "path":
+        return bool(value.strip("/")) and {".", ".."}.isdisjoint(value.split("/"))
     if isinstance(value, str):
         return not rule or bool(rule.fullmatch(value))
     if isinstance(value, dict | list):
-        return bool(value) and all(carries(place, leaf) for _, leaf in leaves(value))
+        return bool(value) and all(carries(place, leaf, documented=documented) for _, leaf in leaves(value))
     return value is not None
 
 

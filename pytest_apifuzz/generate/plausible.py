@@ -13,11 +13,13 @@ from random import Random
 from typing import Any, Protocol, TypeVar
 
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.generate.addresses import DOCUMENTATION, NOWHERE
 from pytest_apifuzz.generate.builder import Builder, Effort, Numbered, Trail, conforms, optional_names
-from pytest_apifuzz.generate.formats import ADDRESS_FORMATS, ends_in, format_of, with_reserved_hosts
+from pytest_apifuzz.generate.formats import ADDRESS_FORMATS, FORMATS, ends_in, format_of, with_reserved_hosts
 from pytest_apifuzz.generate.places import Place, carries, is_binary
 from pytest_apifuzz.generate.scalars import fitted_texts, length_range, nearest_number
 from pytest_apifuzz.scenario.model import Unique
+from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema
 
 _T = TypeVar("_T")
@@ -98,9 +100,11 @@ def documented(name: str, schema: Schema) -> Iterator[Any]:
 
 
 def guessed(name: str, schema: Schema) -> Iterator[Any]:
-    if not schema.types or format_of(schema, name) in ADDRESS_FORMATS:
+    if not schema.types or schema.content or format_of(schema, name) in ADDRESS_FORMATS:
         return
     description = schema.flat.get("description", "").lower()
+    if format_of(schema, name) == "unixtime":
+        yield int(FORMATS["unixtime"].numbered(0))
     if ends_in(name, _PICTURES) and ("base64" in description or format_of(schema, name) == "byte"):
         yield _PNG
     if format_of(schema, name) in (None, "date", "date-time") or "string" not in schema.types:
@@ -126,17 +130,21 @@ def provided(schema: Schema, name: str, place: Place, providers: Sequence[ValueP
         yield from (value for value in provider(name, schema) if sendable(schema, place, value))
 
 
-def sendable(schema: Schema, place: Place, value: Any) -> bool:
-    return carries(place, value) and conforms(schema, value) and not _has_read_only(schema, value)
-
-
-def _has_read_only(schema: Schema, value: Any) -> bool:
-    if isinstance(value, list):
-        return any(_has_read_only(schema.main.items, item) for item in value)
-    known = schema.main.properties if isinstance(value, dict) else {}
-    return any(
-        one.flat.get("readOnly") or _has_read_only(one, value[key]) for key, one in known.items() if key in value
+def sendable(schema: Schema, place: Place, value: Any, *, documented: bool = False) -> bool:
+    return (
+        carries(place, value, documented=documented)
+        and conforms(schema, value)
+        and without_read_only(schema, value) == value
     )
+
+
+def without_read_only(schema: Schema, value: Any) -> Any:
+    if isinstance(value, list):
+        return [without_read_only(schema.main.items, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    members = ((key, child_of(branch_for(schema, value), key)) for key in value)
+    return {key: without_read_only(one, value[key]) for key, one in members if not one.flat.get("readOnly")}
 
 
 def plausible(
@@ -224,13 +232,16 @@ def _unique_texts(schema: Schema, name: str) -> Iterator[Unique]:
     known = format_of(schema, name)
     if known == "uuid" or ends_in(name, "uuid|guid"):
         yield Unique("uuid")
-    shapes = {
+    shapes: dict[str | None, Unique] = {
         None: Unique(),
         "email": Unique(suffix="@example.com"),
-        "hostname": Unique(suffix=".example.com"),
-        "uri": Unique(prefix="https://example.com/"),
-        "int32": Unique(alphabet="1-9", length=9),
-        "int64": Unique(alphabet="1-9"),
+        "hostname": Unique(suffix=f".{NOWHERE}"),
+        "uri": Unique(prefix=f"https://{NOWHERE}/"),
+        **{width: Unique(alphabet="1-9", length=9) for width in ("int32", "uint32")},
+        **{width: Unique(alphabet="1-9") for width in ("int64", "uint64", "int128", "uint128", "double-int")},
+        "object-id": Unique(alphabet="a-f0-9", length=24),
+        "ulid": Unique(alphabet="0-9", length=16, prefix="01HM6AQH20"),
+        "sf-token": Unique(),
     }
     if shape := shapes.get(known):
         fixed = len(shape.prefix + shape.suffix)
@@ -243,6 +254,7 @@ def _unique_texts(schema: Schema, name: str) -> Iterator[Unique]:
         for number in range(8):
             text = next(fitted_texts(schema, name, "json", number), "")
             for alphabet in ("a-z", "A-Z", "a-f", "0-9", "a-f0-9"):
-                run = max(re.finditer(f"[{alphabet}]{{5,}}", text), key=lambda match: len(match[0]), default=None)
+                runs = re.finditer(f"[{alphabet}]{{5,}}", text.replace(DOCUMENTATION, " " * len(DOCUMENTATION)))
+                run = max(runs, key=lambda match: len(match[0]), default=None)
                 if run:
                     yield Unique("text", alphabet, len(run[0]), text[: run.start()], text[run.end() :])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from random import Random
@@ -12,17 +12,26 @@ from typing import Any
 from hypothesis.strategies import DrawFn, SearchStrategy, composite
 
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.generate.addresses import NOWHERE, with_public_domain
 from pytest_apifuzz.generate.builder import settle
-from pytest_apifuzz.generate.case import Case, Pointer
+from pytest_apifuzz.generate.case import Case, Exact, Pointer
 from pytest_apifuzz.generate.formats import with_reserved_hosts
+from pytest_apifuzz.generate.negotiation import ACCEPT, offered_types
 from pytest_apifuzz.generate.places import Place, place_of
-from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS, ValueProvider, plausible, sendable
+from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS, ValueProvider, plausible, sendable, without_read_only
 from pytest_apifuzz.generate.strategies import Dice, Drawn
+from pytest_apifuzz.generate.waiting import with_brief_wait
 from pytest_apifuzz.spec.model import Content, Operation, Parameter
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import body_kind
+from pytest_apifuzz.wire.messages import Response
 
 _MOST_EXAMPLES = 3
+_SAID = 5000
+_MISSPELT = re.compile(
+    r"\b(tld|top.level|suffix)|valid\W+(\w+ )?(ur[li]|host|domain)|(ur[li]|host|domain)\b.{0,40}(valid|match)"
+)
+_UNREACHED = re.compile("fetch|resolv|reach|connect|download|look ?up|dns|no such host|not known|retriev")
 
 
 def plausible_case(
@@ -36,16 +45,17 @@ def plausible_case(
 
     An optional body is sent in both: many documents forget to say that theirs is required.
     """
-    return _assemble(
+    case = _assemble(
         operation,
         [parameter for parameter in operation.inputs.parameters if full or parameter.required],
         [content] if content else operation.inputs.bodies,
         lambda schema, name, place: plausible(schema, name, place, full=full, providers=providers),
     )
+    return with_brief_wait(case)
 
 
 def example_cases(operation: Operation, providers: Sequence[ValueProvider] = BUILT_IN_PROVIDERS) -> list[Case]:
-    """The document's valid examples, laid over the smallest request."""
+    """The first few of the document's valid examples, laid over the smallest request."""
     examples: dict[Pointer, list[Any]] = {(p.location, p.name): _examples(p) for p in operation.inputs.parameters}
     content = next(iter(operation.inputs.bodies), None)
     if content:
@@ -56,8 +66,19 @@ def example_cases(operation: Operation, providers: Sequence[ValueProvider] = BUI
         for pointer, values in examples.items():
             if values:
                 case = case.set(pointer, values[index % len(values)])
-        cases.append(replace(case, content=content) if examples.get(("body",)) else case)
+        cases.append(with_brief_wait(replace(case, content=content) if examples.get(("body",)) else case))
     return cases
+
+
+def answer_to_refusal(case: Case, refusal: Response) -> Iterator[Case]:
+    """The case with other choices where we made one for the server: the type to ask for, and the made-up domain."""
+    said = refusal.text[:_SAID].lower().replace(NOWHERE, "")
+    if refusal.status == 406 or (refusal.status in (400, 415) and re.search(r"\baccept\b", said)):
+        for media_type in [*offered_types(case.operation), "*/*"]:
+            yield case.set(ACCEPT, Exact(media_type))
+    is_about_spelling = _MISSPELT.search(said) and not _UNREACHED.search(said)
+    if refusal.status in (400, 422) and is_about_spelling and (moved := with_public_domain(case.values)) != case.values:
+        yield replace(case, values=moved)
 
 
 @cache
@@ -137,6 +158,10 @@ def _assemble(
 def _examples(holder: Parameter | Content) -> list[Any]:
     """A body's examples, or a parameter's, that fit the schema."""
     name = holder.name if isinstance(holder, Parameter) else ""
-    examples = [*holder.examples, *(() if name else holder.schema.flat.get("examples", ()))]
-    harmless = [with_reserved_hosts(example, holder.schema, name) for example in examples]
-    return [example for example in harmless if sendable(holder.schema, place_of(holder), example)]
+    schema, place = holder.schema, place_of(holder)
+    examples = [*holder.examples, *(() if name else schema.flat.get("examples", ()))]
+    if place == "path":  # the schema's own example is the usual value, unless it has a slash
+        given = (*schema.flat.get("examples", ()), schema.flat.get("default"))
+        examples += [example for example in given if isinstance(example, str) and "/" in example]
+    harmless = [without_read_only(schema, with_reserved_hosts(example, schema, name)) for example in examples]
+    return [example for example in harmless if sendable(schema, place, example, documented=True)]

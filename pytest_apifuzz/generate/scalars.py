@@ -11,7 +11,8 @@ from functools import cache
 from random import Random
 from typing import Any
 
-from pytest_apifuzz.generate.formats import FORMATS, format_of
+from pytest_apifuzz.generate.addresses import stand_ins
+from pytest_apifuzz.generate.formats import FORMATS, INTEGER_RANGES, declared_format, format_of
 from pytest_apifuzz.generate.patterns import UNBOUNDED, matching, shortest_match
 from pytest_apifuzz.generate.places import Place, carries
 from pytest_apifuzz.spec.schema import Schema
@@ -19,11 +20,12 @@ from pytest_apifuzz.spec.schema import Schema
 LONGEST_TEXT = 1_000_000
 _PLAIN = string.ascii_letters + string.digits
 _FORMAT_RANGES: dict[Any, tuple[float, float]] = {
-    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
-    "uint": (0, 2**64 - 1),
-    "float": (-3.4e38, 3.4e38),
+    **INTEGER_RANGES,
+    "byte": (0, 127),  # signed in Java, unsigned in .NET
+    "sf-integer": (1 - 10**15, 10**15 - 1),
 }
+_FLOAT_RANGE = (-3.4e38, 3.4e38)
+_ANY_WIDTH = ("int", "integer", "bigint", "biginteger", "big-integer", "int-or-string")
 
 
 @cache
@@ -34,7 +36,9 @@ def number_range(schema: Schema, integer: bool) -> tuple[float, float, Fraction 
     if integer:
         step = Fraction(step.numerator if step else 1)
     widest = 10**30 if step else sys.float_info.max
-    low, high = _FORMAT_RANGES.get(flat.get("format"), (-widest, widest))
+    # Without a width, `int` and `integer` say no more than the type does.
+    known = None if flat.get("format", "").lower() in _ANY_WIDTH else declared_format(schema)
+    low, high = _FLOAT_RANGE if flat.get("format") == "float" else _FORMAT_RANGES.get(known, (-widest, widest))
     low, high = max(low, flat.get("minimum", low)), min(high, flat.get("maximum", high))
     above, below = flat.get("exclusiveMinimum", -math.inf), flat.get("exclusiveMaximum", math.inf)
     if step:
@@ -85,6 +89,7 @@ def _attempts(schema: Schema, name: str, number: int, alphabet: str) -> Iterator
     if known := format_of(schema, name):
         ordinary = FORMATS[known].numbered(number)
         yield from (ordinary, FORMATS[known].numbered(0), *FORMATS[known].edges)
+        yield from stand_ins(ordinary) if known in ("uri", "hostname") else ()
         yield from (ordinary.ljust(min(shortest, LONGEST_TEXT), "a"), ordinary.rjust(min(shortest, LONGEST_TEXT), "a"))
     pattern = schema.flat.get("pattern")
     if pattern is None:
@@ -94,5 +99,6 @@ def _attempts(schema: Schema, name: str, number: int, alphabet: str) -> Iterator
         # Lookaheads that demand a digit, a capital or a sign are met by chance, so the alphabet widens.
         for preferred, tries in ((alphabet or string.ascii_lowercase, 2), (_PLAIN, 8), (_PLAIN + "!@#$%&*_-." * 2, 60)):
             for attempt in range(tries):
-                yield matching(pattern, min(max(shortest, 1 + attempt // 4), longest), longest, preferred, source)
+                text = matching(pattern, min(max(shortest, 1 + attempt // 4), longest), longest, preferred, source)
+                yield from stand_ins(text) if "." in text or "//" in text else (text,)
         yield ""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.generate.addresses import disarmed
 from pytest_apifuzz.generate.builder import Builder, Trail, conforms, optional_names, rotated, settle
 from pytest_apifuzz.generate.formats import FORMATS, format_of
 from pytest_apifuzz.generate.places import Place, carries, is_binary
@@ -134,7 +135,9 @@ class Drawn(Builder):
             ]
         if "pattern" in schema.flat or format_of(schema, name):
             return fitted_texts(schema, name, self.place, self._index(2**32), _alphabet(self.place))
+        # Hypothesis also draws the string literals of the user's modules, and some of those are addresses.
         text = stretched(self.draw(_texts(self.place)), schema)
+        text = disarmed(text) if "." in text or "//" in text else text
         return [text] if carries(self.place, text) and schema.accepts(text) else ()
 
 

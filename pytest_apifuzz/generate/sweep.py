@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from pytest_apifuzz.generate.boundaries import LIKELIEST_CRASHERS, OTHER_BOUNDARIES
@@ -19,6 +20,8 @@ BUILT_IN_OPERATORS: tuple[MutationOperator, ...] = (
     *OTHER_BOUNDARIES,
     *MUTATIONS[2:],
 )
+MILDER = {"non-finite": "largest", "lone-surrogate": "odd-text"}
+"""The values of these operators cannot be shrunk. So a field first gets an ordinary one, which may do the same harm."""
 _MALFORMED = {
     "json": {"is cut short": b'{"a":', "is not UTF-8": b'{"a":"\xff"}', "is empty": b""},
     "xml": {"is cut short": b"<a><b>", "is not UTF-8": b"<a>\xff</a>"},
@@ -31,6 +34,7 @@ _OTHER_TYPES = {"text/plain": b"a", "application/json": b"{}", FORM: b"a=1", "mu
 
 def sweep(case: Case, operators: Sequence[MutationOperator] = BUILT_IN_OPERATORS) -> Iterator[Change]:
     """Operators take turns, the likeliest crashers twice as often. Each starts at the least visited field."""
+    fields = {field.pointer: field for field in fields_of(case)}
     visits: Counter[Pointer] = Counter()
     made: defaultdict[Pointer, list[Any]] = defaultdict(list)
 
@@ -40,11 +44,18 @@ def sweep(case: Case, operators: Sequence[MutationOperator] = BUILT_IN_OPERATORS
         adds_parent = change.value is ABSENT and change.breaks_schema
         return adds_parent or not any(_same(change.value, value) for value in earlier)
 
+    def milder(name: str, pointer: Pointer) -> list[Change]:
+        """What must be sent to the field before a change by this operator, and has not been."""
+        firsts = (
+            islice(one(fields[pointer], case.get(pointer)), 1) for one in operators if one.name == MILDER.get(name)
+        )
+        return [change for first in firsts for change in first if is_new(change)] if name in MILDER else []
+
     def changes(operator: MutationOperator) -> Iterator[Change]:
         """One to each field before a second to any."""
-        pending = {field.pointer: filter(is_new, operator(field, case.get(field.pointer))) for field in fields_of(case)}
+        pending = {pointer: filter(is_new, operator(field, case.get(pointer))) for pointer, field in fields.items()}
         while pending:
-            for pointer in sorted(pending, key=visits.__getitem__):
+            for pointer in sorted(pending, key=lambda at: (len(milder(operator.name, at)), visits[at])):
                 if change := next(pending[pointer], None):
                     visits[pointer] += 1
                     made[pointer].append(change.value)
@@ -58,6 +69,9 @@ def sweep(case: Case, operators: Sequence[MutationOperator] = BUILT_IN_OPERATORS
     while turns:
         for stream in list(turns):
             if change := next(stream, None):
+                for first in milder(change.operator, change.pointer):
+                    made[first.pointer].append(first.value)
+                    yield first
                 yield change
             else:
                 turns.remove(stream)

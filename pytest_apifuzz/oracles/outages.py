@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pytest_apifuzz.generate.addresses import NOWHERE, names_a_host
+from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Request, Response, is_json
 
@@ -17,7 +18,7 @@ def crashed(response: Response, operation: Operation | None = None, request: Req
 
 def is_declined(response: Response) -> bool:
     """Whether the server says that it does not do this, or not now."""
-    return response.status == 501 or (response.status == 503 and response.header("Retry-After") is not None)
+    return response.status == 501 or is_postponed(response)
 
 
 def is_failed_fetch(response: Response, request: Request) -> bool:

@@ -11,10 +11,14 @@ from weakref import WeakKeyDictionary
 
 import jsonschema_rs
 
-from pytest_apifuzz.generate.case import ABSENT, Verbatim, leaves
+from pytest_apifuzz.generate.addresses import names_a_slow_host
+from pytest_apifuzz.generate.case import ABSENT, Verbatim, holds_exact, leaves
 from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.generate.formats import FORMATS, format_of, snake
+from pytest_apifuzz.generate.negotiation import ACCEPT
+from pytest_apifuzz.generate.waiting import longest_wait
 from pytest_apifuzz.oracles import contract
+from pytest_apifuzz.oracles.bodies import is_malformed_json
 from pytest_apifuzz.oracles.crashes import crash_signature
 from pytest_apifuzz.oracles.model import Fault, Observation, Oracle
 from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
@@ -23,13 +27,14 @@ from pytest_apifuzz.oracles.validity import Judgement, Validity
 from pytest_apifuzz.oracles.violations import values_at, violations
 from pytest_apifuzz.scenario.model import Claim
 from pytest_apifuzz.spec.model import Operation, Parameter
-from pytest_apifuzz.wire.messages import Request, Response
+from pytest_apifuzz.wire.messages import Request, Response, is_json
 from pytest_apifuzz.wire.styles import json_of, text_of
 
 ContractCheck = Callable[[Operation, Response], Iterable[Fault]]
 
 _CONTRACT_CHECKS: Mapping[str, ContractCheck] = {
     "response-schema": contract.schema_faults,
+    "response-format": contract.format_faults,
     "response-headers": contract.header_faults,
     "content-type": contract.content_type_faults,
     "undocumented-status": contract.status_faults,
@@ -59,8 +64,15 @@ def _server_error(seen: Observation) -> Iterator[Fault]:
 
 def _no_response(seen: Observation) -> Iterator[Fault]:
     failure = seen.exchange.response.failure
+    if failure == "timeout" and _may_be_waiting(seen):
+        return
     if failure in _SILENCES and not (failure == "closed" and _head_size(seen.exchange.request) > 2 * _LONG_HEAD):
         yield Fault("no-response", _SILENCES[failure], failure)
+
+
+def _may_be_waiting(seen: Observation) -> bool:
+    """Whether the server was allowed to wait, or may be waiting for a host that the request named."""
+    return longest_wait(seen.case) > seen.exchange.response.seconds / 2 or names_a_slow_host(seen.exchange.request)
 
 
 def _invalid_accepted(seen: Observation) -> Iterator[Fault]:
@@ -103,21 +115,31 @@ def _valid_refused(seen: Observation) -> Iterator[Fault]:
 def _answered_elsewhere(seen: Observation) -> bool:
     """Whether the answer may come from a rate limiter, an access check, the HTTP server or the router."""
     status = seen.exchange.response.status
+    if is_declined(seen.exchange.response):
+        return True
     if status in (401, 403):
         return seen.exchange.identity != "user" or not seen.accepted_before
     return (
-        status == 429
-        or is_declined(seen.exchange.response)
+        _is_about_accept(seen)
         or is_failed_fetch(seen.exchange.response, seen.exchange.request)
         or (status in _FRONT_REFUSALS and _is_extreme(seen))
         or (status in _ROUTER_ANSWERS and _may_miss_route(seen))
     )
 
 
+def _is_about_accept(seen: Observation) -> bool:
+    """Documents list types that only some settings serve, and an error may come in the type that was asked for."""
+    status, request = seen.exchange.response.status, seen.exchange.request
+    if status == 406:
+        return not seen.accepted_before or request.header("Accept") is not None
+    return status // 100 == 4 and seen.case.get(ACCEPT) is not ABSENT and not is_json(request.header("Accept") or "")
+
+
 def _is_extreme(seen: Observation) -> bool:
     request, body = seen.exchange.request, seen.case.get(("body",))
     return (
         isinstance(body, Verbatim)
+        or holds_exact(body)
         or (bool(seen.case.operation.inputs.bodies) and (body is ABSENT or not request.body))
         or (bool(request.body) and request.method in ("GET", "HEAD"))
         or len(request.body) > _LONG_BODY
@@ -212,18 +234,25 @@ def _fails_check(claim: Claim, response: Response) -> bool:
     check: Mapping[str, Any] = claim.check
     if response.status != check.get("status"):
         return False
+    if "described" in check:
+        return any(
+            claim.field in (None, fault.field) for fault in contract.described_faults(claim.oracle, check, response)
+        )
     if "documented" in check:
         matches = any(contract.type_matches(name, response.media_type) for name in check["documented"])
         return not matches and not contract.is_bodiless(response)
-    text = response.header(check.get("header", ""))
+    text, lines = response.header(check.get("header", "")), response.header_lines(check.get("header", ""))
     if "schema" in check:
         accepts = jsonschema_rs.Draft202012Validator(check["schema"], offline=True).is_valid
         if "header" in check:
-            return text is not None and not accepts(_header_value(text)) and not accepts(text)
+            right = [accepts(_header_value(line)) or accepts(line) for line in lines]
+            return not (
+                all(right) or accepts(", ".join(lines)) or (any(right) and check["header"].lower() == "set-cookie")
+            )
         return not all(map(accepts, values_at(response.json, check["at"])))
     if "header" in check:
-        return text == check.get("value")
-    return claim.oracle != "response-schema" or contract.is_malformed_json(response)
+        return check.get("value") in (text, *lines[:1])
+    return claim.oracle != "response-schema" or is_malformed_json(response)
 
 
 def _header_value(text: str) -> Any:

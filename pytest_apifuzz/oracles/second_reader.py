@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import warnings
 from copy import deepcopy
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
 
@@ -47,7 +47,7 @@ def read_back(operation: Operation, request: Request, pointer: Pointer) -> Any:
     Raises `LookupError` if openapi-core finds it invalid or cannot read it.
     """
     if pointer[0] == "body":
-        return _read(_body_reader(operation), request)
+        return _read(_body_reader(operation, request.header("Content-Type")), request)
     for index, parameter in enumerate(operation.inputs.parameters):
         if (parameter.location, parameter.name) == pointer[:2]:
             return _read(_parameter_reader(operation, index), request, operation, parameter)
@@ -132,11 +132,13 @@ def _parameter_reader(operation: Operation, index: int) -> V31RequestUnmarshalle
     return _reader({"parameters": [entry]}, [schema])
 
 
-@cache
-def _body_reader(operation: Operation) -> V31RequestUnmarshaller:
+@lru_cache(maxsize=256)
+def _body_reader(operation: Operation, sent_type: str | None) -> V31RequestUnmarshaller:
+    # Of types that differ only in their parameters, the last one counts.
+    bodies = sorted(operation.inputs.bodies, key=lambda body: body.media_type == sent_type)
     content = {
         essence(each.media_type): {"schema": deepcopy(each.schema.standalone), "encoding": _encoding(each)}
-        for each in operation.inputs.bodies
+        for each in bodies
         if body_kind(each) != "xml"
     }
     body = {"required": operation.inputs.body_required, "content": content}

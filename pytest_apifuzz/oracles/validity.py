@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, Verbatim, dig, map_leaves, spell
+from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, Verbatim, dig, holds_exact, map_leaves, spell
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.generate.fields import Field, root_fields
 from pytest_apifuzz.generate.scalars import number_range
@@ -58,7 +58,8 @@ def judge(case: Case, request: Request, trusted: Set[Pointer] = frozenset()) -> 
         if field.pointer in trusted or (field.pointer[0], field.name.lower()) in trusted:
             continue
         check = _judge_body if field.pointer == ("body",) else _judge_parameter
-        judgement = check(field, case, request, trusted)
+        # Parsers differ on what a number beyond the floats, or half a character, turns into.
+        judgement = _UNCLEAR if holds_exact(case.get(field.pointer)) else check(field, case, request, trusted)
         if judgement.validity > worst.validity:
             worst = judgement
     return worst

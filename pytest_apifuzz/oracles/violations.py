@@ -93,6 +93,14 @@ def values_at(tree: Any, places: Sequence[str | int]) -> Iterator[Any]:
             yield from values_at(child, places[1:])
 
 
+def beneath(places: Sequence[str | int], rule: Json) -> Json:
+    """A schema that applies the rule at a folded pointer."""
+    for key in reversed(places):
+        keyword = "items" if isinstance(key, int) else "additionalProperties" if key == ANY_KEY else None
+        rule = {keyword: rule} if keyword else {"properties": {key: rule}}
+    return rule
+
+
 def _explain(errors: Iterable[ValidationError], schema: Schema, value: Any) -> Iterator[Violation]:
     for error in errors:
         if _doubtful(error):

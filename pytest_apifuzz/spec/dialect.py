@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, Literal
@@ -26,7 +26,7 @@ DEFS = "#/$defs/"
 TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 ONE_SCHEMA = (
     *("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"),
-    *("unevaluatedItems", "unevaluatedProperties"),
+    *("unevaluatedItems", "unevaluatedProperties", "contentSchema"),
 )
 SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
@@ -52,6 +52,7 @@ _PATTERN_REPAIRS = (
 )
 """What Python, Java and browsers accept, and the validator does not."""
 _MOST_PARTS = 200
+_TAG_EXTENSIONS = ("x-discriminator-value", "x-ms-discriminator-value")
 _COMBINERS = ("$ref", "allOf", "anyOf", "oneOf", "not")
 _BESIDE_OLD_REF = ("$ref", "nullable", "x-nullable", "readOnly", "writeOnly", "description", "example", "default")
 
@@ -96,6 +97,8 @@ class Dialect:
         if isinstance(raw.get("$ref"), str):
             schema |= self._reference(node.uri, raw["$ref"])
         self._discriminate(node, schema)
+        if "discriminator" in raw and self.direction == "response":
+            schema |= self._selection(node, schema)
         if raw.get("nullable") is True or raw.get("x-nullable") is True:
             # Only 3.0 has the keyword, and only beside a type. Elsewhere null is accepted, but never drawn.
             proper = (
@@ -165,16 +168,51 @@ class Dialect:
             if "$ref" in branch:
                 branch["x-tag"] = [name, tags.get(branch["$ref"]) or self.name(branch["$ref"])]
 
+    def _selection(self, node: Node, schema: Json) -> Json:
+        """`x-selects` has the discriminator's property, and the reference that each of its values stands for."""
+        discriminator = node.child("discriminator")
+        name = discriminator.child("propertyName").data or discriminator.data  # 2.0 has the bare name
+        if not isinstance(name, str):
+            return {}
+        alternatives = [branch["$ref"] for branch in schema.get("anyOf", ()) if "$ref" in branch]
+        by_tag = {self.name(reference): reference for reference in alternatives}
+        for key, reference, entry in () if "anyOf" in schema else self._named_schemas():
+            if self._extends(entry, node):
+                given = (entry.child(extension).data for extension in _TAG_EXTENSIONS)
+                by_tag[str(next(filter(None, given), key))] = self._reference(entry.uri, reference)["$ref"]
+        return {"x-selects": [name, by_tag | self._mapping(node)]}
+
+    def _named_schemas(self) -> Iterator[tuple[str, str, Node]]:
+        """Each with its name, and its address in the document."""
+        root = self._documents.root
+        for folder, named in (
+            ("components/schemas", root.child("components").child("schemas")),
+            ("definitions", root.child("definitions")),
+        ):
+            yield from ((key, f"#/{folder}/{key}", entry) for key, entry in named.entries())
+
+    def _extends(self, child: Node, parent: Node) -> bool:
+        pending, seen = self._parts(child), set[int]()
+        while pending and len(seen) < _MOST_PARTS:
+            if id((part := pending.pop()).data) not in seen:
+                seen.add(id(part.data))
+                pending += self._parts(part)
+        return id(parent.data) in seen
+
     def _mapped_tags(self, node: Node) -> dict[str, str]:
-        tags: dict[str, str] = {}
+        return {reference: tag for tag, reference in self._mapping(node).items()}
+
+    def _mapping(self, node: Node) -> dict[str, str]:
+        references: dict[str, str] = {}
         for tag, entry in node.child("discriminator").child("mapping").entries():
             target = (
                 str(entry.data)
                 if re.search("[/#]|\\.(json|ya?ml)$", str(entry.data))
                 else f"#/components/schemas/{entry.data}"
             )
-            tags |= dict.fromkeys(self._reference(node.uri, target).values(), tag)
-        return {reference: tag for reference, tag in tags.items() if reference in self._uris}
+            if reference := self._reference(node.uri, target).get("$ref"):
+                references[tag] = reference
+        return references
 
     def _heirs(self, node: Node, reference: str) -> Json:
         """A discriminator without a union: a request must be one of the schemas that extend this one, with its tag.
@@ -185,14 +223,10 @@ class Dialect:
         name = discriminator.child("propertyName").data or discriminator.data  # 2.0 has the bare name
         if self.direction == "response" or not isinstance(name, str) or node.data.keys() & {"oneOf", "anyOf"}:
             return {}
-        tags, root = self._mapped_tags(node), self._documents.root
-        for folder, named in (
-            ("components/schemas", root.child("components").child("schemas")),
-            ("definitions", root.child("definitions")),
-        ):
-            for key, entry in named.entries():
-                if any(part.data is node.data for part in self._parts(entry)):
-                    tags.setdefault(self._reference(root.uri, f"#/{folder}/{key}")["$ref"], key)
+        tags = self._mapped_tags(node)
+        for key, address, entry in self._named_schemas():
+            if any(part.data is node.data for part in self._parts(entry)):
+                tags.setdefault(self._reference(entry.uri, address)["$ref"], key)
         heirs = [{"$ref": heir, "x-tag": [name, tag]} for heir, tag in tags.items()]
         return {"x-heirs": heirs} if heirs else {}
 

@@ -54,6 +54,8 @@ class Parameter:
     allow_empty: bool = False
     examples: tuple[Any, ...] = ()
     description: str = ""
+    form: Content | None = None
+    """Set when the value is the whole query string, which is then written as a form is."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +73,19 @@ class Content:
     schema: Schema
     encoding: Mapping[str, Encoding] = field(default_factory=dict)
     examples: tuple[Any, ...] = ()
+    item_schema: Schema | None = None
+    """For an answer that is a stream, the schema of each of its items."""
 
 
 @dataclass(frozen=True)
 class Link:
-    """An OpenAPI link: `parameters` maps the target's parameter names to runtime expressions."""
+    """An OpenAPI link: `parameters` maps the target's parameter names to constants or runtime expressions."""
 
     operation_id: str | None
     operation_ref: str | None
     parameters: Mapping[str, Any]
+    body: Any = None
+    """The target's request body: a constant or an expression, or JSON that holds some."""
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,9 @@ class _Reader:
         """3.2's whole query as one value. As a form, that is what an exploded object is."""
         whole = self._parameter(name, "query", node, self.requests)
         if (whole.media_type or _FORM).startswith(_FORM):
-            return replace(whole, media_type=None)
+            form = next(iter(self._contents(node, self.requests)), Content(_FORM, whole.schema))
+            schema = whole.schema.content or whole.schema  # it may be described as a string that holds a form
+            return replace(whole, schema=schema, media_type=None, form=replace(form, schema=schema))
         why = f"a whole query string can be sent only as {_FORM}"
         return replace(whole, schema=self.requests.wrap({"x-defect": why}))
 
@@ -213,7 +215,12 @@ class _Reader:
             whole = _schema(family, schema)
             if family is self.requests and media_type.startswith("multipart/"):
                 whole = self._with_files(whole, encoding)
-            contents.append(Content(media_type, whole, encoding, self._examples(media)))
+            item = None
+            if media.child("itemSchema").data is not None:
+                item = _schema(family, media.child("itemSchema"))
+            elif self.version >= "3.2" and family is self.responses and "array" in whole.types and not whole.prefix:
+                item = whole.items  # since 3.2, a whole stream counts as an array
+            contents.append(Content(media_type, whole, encoding, self._examples(media), item))
         return contents
 
     def _with_files(self, form: Schema, encoding: Mapping[str, Encoding]) -> Schema:
@@ -231,9 +238,13 @@ class _Reader:
 
     def _examples(self, node: Node) -> tuple[Any, ...]:
         examples = [node.child(key).data for key in ("example", "x-example")]
+        for _, entry in node.child("x-examples").entries():  # Swagger's, with or without the wrapper of OpenAPI 3
+            is_wrapped = isinstance(entry.data, dict) and entry.data.keys() <= {"summary", "description", "value"}
+            examples.append(entry.child("value").data if is_wrapped else entry.data)
         for _, entry in node.child("examples").entries():
             with suppress(DocumentDefect):
-                examples += [self.follow(entry).child(key).data for key in ("value", "dataValue")]
+                given = (self.follow(entry).child(key).data for key in ("dataValue", "value", "serializedValue"))
+                examples.append(next((value for value in given if value is not None), None))
         return tuple(example for example in examples if example is not None)
 
     def _media_types(self, operation: Node, key: str) -> list[str]:
@@ -288,7 +299,8 @@ class _Reader:
             with suppress(DocumentDefect):
                 link = self.follow(entry)
                 parameters = {name: value.data for name, value in link.child("parameters").entries()}
-                links.append(Link(_text(link, "operationId"), _text(link, "operationRef"), parameters))
+                target = _text(link, "operationId"), _text(link, "operationRef")
+                links.append(Link(*target, parameters, link.child("requestBody").data))
         return Answer(tuple(contents), tuple(headers), tuple(links))
 
 

@@ -123,6 +123,11 @@ class Schema:
         return self.family.wrap(self.flat.get("items", {}))
 
     @cached_property
+    def content(self) -> Schema | None:
+        """The schema of the document that a string holds."""
+        return self.family.wrap(self.flat["contentSchema"]) if "contentSchema" in self.flat else None
+
+    @cached_property
     def prefix(self) -> list[Schema]:
         """The schemas of a tuple's first items."""
         return [self.family.wrap(data) for data in self.flat.get("prefixItems", ())]
@@ -251,6 +256,8 @@ def _both(flat: Json, key: str, new: Any) -> Any:
         return old
     if key == "properties":
         return old | {name: {"allOf": [old[name], data]} if name in old else data for name, data in new.items()}
+    if key == "x-selects":  # a child's own discriminator comes first, and tells its own children apart
+        return [old[0], new[1] | old[1]] if old[0] == new[0] else old
     if key == "required":
         return list(dict.fromkeys([*old, *new]))
     if key == "type":

@@ -287,3 +287,7 @@ def test_a_variable_inside_json_text_keeps_its_type():
 def test_a_string_that_is_encoded_as_json_has_quotes():
     found = with_body(record(a=STRING, b=STRING), FORM, {name: {"contentType": JSON} for name in "ab"})
     assert request_of(case_of(found, body={"a": "x", "b": "{}"})).body == b"a=%22x%22&b=%7B%7D"
+
+
+def test_a_header_of_http_itself_is_sent_though_no_parameter_declares_it():
+    assert request_of(case_of(operation(), header={"If-Match": '"a"'})).header("If-Match") == '"a"'

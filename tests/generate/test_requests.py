@@ -39,7 +39,7 @@ def test_only_valid_examples_are_used_and_with_no_real_host():
     content = {"application/json": {"schema": requiring(hook={"type": "string"}), "examples": examples}}
     operation = operation_with([query("a", example=5), query("b", example="five")], content)
     assert [case.values for case in example_cases(operation)] == [
-        {"query": {"a": 5}, "body": {"hook": "https://example.com/a"}}
+        {"query": {"a": 5}, "body": {"hook": "https://example.invalid/a"}}
     ]
 
 

@@ -177,9 +177,9 @@ def test_addresses_are_reserved_ones_even_where_only_the_name_tells():
     networks = [ip_network(block) for block in ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32")]
     for value in drawn(fields, 80):
         hosts = [urlsplit(value["callbackURL"]).hostname, value["smtp_host"], value["clientIp"], value["peer"]]
-        for host in hosts + [address.partition("@")[2] for address in value["emails"]]:
-            named = re.search(r"(^|\.)example\.(com|org|net)$", host.lower())
-            assert named or any(ip_address(host) in network for network in networks)
+        for host in hosts:
+            assert host.lower().endswith(".invalid") or any(ip_address(host) in network for network in networks)
+        assert all(re.search(r"@example\.(com|org|net)$", address.lower()) for address in value["emails"])
 
 
 def test_a_wide_object_gets_a_few_properties_at_a_time_and_each_in_turn():

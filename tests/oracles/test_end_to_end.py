@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 import pytest
 from fastapi import FastAPI, Query
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 from werkzeug import Request, Response
 
@@ -211,11 +213,13 @@ class Firing(BaseModel):
 
 def test_a_frameworks_own_leniency_is_no_finding():
     app = FastAPI()
+    # FastAPI's own handler quotes the input, and crashes if that is NaN or half a character.
+    app.add_exception_handler(RequestValidationError, lambda request, error: JSONResponse({}, 422))
 
     @app.post("/kilns/{kiln}/firings")
     async def fire(
         kiln: int, firing: Firing, dry: bool = False, tag: Annotated[list[int], Query(max_length=2)] = ()
     ) -> Firing:
-        return firing
+        return firing.model_copy(update={"notes": {}, "before": None})
 
     assert findings(app.openapi(), app, cases=400) == []
