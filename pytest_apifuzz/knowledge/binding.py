@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, leaves
-from pytest_apifuzz.generate.fields import fields_of
+from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, leaves
+from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, Entry, is_structural
+from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.names import likeness
 from pytest_apifuzz.knowledge.refs import Ref, ancestry, refs
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
@@ -71,7 +72,7 @@ class Binder:
         for score, entry in self._ranked(slot, Case(operation, {"path": bound}))[:_PER_SLOT]:
             shared = shared_variables(operation, entry.case.operation)
             inherited = {mine: entry.case.get(("path", theirs)) for mine, theirs in shared}
-            options.append((score, inherited | {name: _ref(slot, entry)}))
+            options.append((score, inherited | {name: _leaf(slot, entry)}))
         last = name == operation.path_names[-1]
         if not operation.safe and (fresh := unique_for(slot.schema, name)):
             chooses = last and is_item(operation) and operation.method in ("PUT", "POST")
@@ -125,17 +126,18 @@ class Binder:
             distinct.setdefault((str(entry.sample), made_here), (score, entry))
         return list(distinct.values())
 
-    def alternatives(self, slot: Slot, case: Case) -> list[Ref]:
+    def alternatives(self, slot: Slot, case: Case) -> list[Any]:
         current = case.get(slot.pointer)
-        return [_ref(slot, entry) for _, entry in self._ranked(slot, case)[:_ALTERNATIVES] if entry.ref != current]
+        return [_leaf(slot, entry) for _, entry in self._ranked(slot, case)[:_ALTERNATIVES] if entry.ref != current]
 
     def link(self, case: Case, *, only: Pointer = (), eagerly: bool = False) -> Case:
         """Put references in the fields outside the path that clearly want one; `eagerly`, wherever one may fit."""
+        case, filled = self._follow_link(case, only)
         names = [leaf for _, leaf in leaves(case.values) if isinstance(leaf, Unique)]
         creating = len(names) == 1 and self._routes.may_create(case.operation)
         for pointer, slot in self.slots(case).items():
             value = case.get(pointer)
-            if slot.collection is not None or pointer[: len(only)] != only:
+            if slot.collection is not None or pointer in filled or pointer[: len(only)] != only:
                 continue
             if value is ABSENT or isinstance(value, Configured | dict | list):
                 continue
@@ -152,8 +154,33 @@ class Binder:
                 # A token that one answer gave under the very name that is asked for.
                 same_name = slot.required and entry.name == slot.name
                 if (eagerly and (is_key or same_name or isinstance(value, Unique))) or (is_key and score >= CONVINCING):
-                    case = case.set(pointer, _ref(slot, entry))
+                    case = case.set(pointer, _leaf(slot, entry))
         return case
+
+    def _follow_link(self, case: Case, only: Pointer) -> tuple[Case, set[Pointer]]:
+        """The case with all that one link gives it, and the places of that. `paths` has chosen the path's keys."""
+        offered: dict[Case, list[Entry]] = {}
+        for entry in self._dictionary.meant_for(case.operation):
+            if entry.case.operation is not case.operation:
+                offered.setdefault(entry.case, []).append(entry)
+        in_path = {ref.case for pointer, ref in refs(case) if pointer[0] == "path"}
+
+        def gives_path(source: Case) -> bool:
+            places = (pointer_in(case, entry.place) for entry in offered[source] if not entry.is_constant)
+            return any(place and place[0] == "path" for place in places)
+
+        sources = [source for source in offered if source in in_path or not gives_path(source)]
+        filled: set[Pointer] = set()
+        for entry in offered[min(sources, key=lambda source: source not in in_path)] if sources else ():
+            pointer = pointer_in(case, entry.place)
+            if not pointer or pointer in filled or pointer[: len(only)] != only:
+                continue
+            if isinstance(case.get(pointer), Configured) or (pointer[0] == "path" and pointer in self.slots(case)):
+                continue
+            ref = replace(entry.ref, ours=entry.created or entry.passed_on)
+            case = apply(case, Change(pointer, entry.sample if entry.is_constant else ref, "", "", breaks_schema=False))
+            filled.add(pointer)
+        return case, filled
 
     def credit(self, case: Case) -> None:
         slots = self.slots(case)
@@ -180,7 +207,7 @@ class Binder:
     def _own_keys(self, slot: Slot, creator: Case, path: PathValues) -> Iterator[tuple[float, Ref]]:
         for entry in self._dictionary.of(creator):
             score = self._dictionary.score(slot, entry)
-            if score >= CONVINCING - 1 and entry.ref not in path.values():
+            if score >= CONVINCING - 1 and entry.ref not in path.values() and not entry.is_constant:
                 ref = _ref(slot, entry)
                 if path or (entry.created and ref.home):
                     yield score, ref
@@ -197,15 +224,18 @@ def _names_the_new_thing(slot: Slot) -> bool:
     return ("new" in name.words and name.key is not None) or likeness(about, noun(shape(operation))) >= 0.9
 
 
+def _leaf(slot: Slot, entry: Entry) -> Any:
+    return entry.sample if entry.is_constant else _ref(slot, entry)
+
+
 def _ref(slot: Slot, entry: Entry) -> Ref:
     structural = is_structural(slot, entry)
     by_noun = any(likeness(slot.context, holder) >= 0.75 for holder in entry.holders)
-    home = structural or bool(entry.meant_for) or (entry.own and by_noun)
+    home = structural or (entry.own and (by_noun or bool(entry.meant_for)))
     # A wrong guess must not aim a write at a stranger's record that has the same small id.
     sure = structural or bool(entry.meant_for) or slot.fit(entry.holders) >= 0.7
     parents = [entry.case.get(("path", theirs)) for _, theirs in shared_variables(slot.operation, entry.case.operation)]
     beneath_ours = any(isinstance(parent, Ref) and parent.ours for parent in parents)
-    # `author_id` in a new post is no key of the post.
-    foreign = entry.name.key == "id" and not entry.identifies
-    ours = sure and not foreign and (entry.created or (beneath_ours and entry.own))
+    foreign = entry.is_foreign_key and not entry.place  # a link's entry was judged by its source's name
+    ours = entry.passed_on or (sure and not foreign and (entry.created or (beneath_ours and entry.own)))
     return replace(entry.ref, ours=ours, home=home)

@@ -8,16 +8,19 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves
+from pytest_apifuzz.knowledge.links import is_at, sources_of
 from pytest_apifuzz.knowledge.names import SAME_KEYS, Words, likeness, unwrapped, words
-from pytest_apifuzz.knowledge.processors import Offer
+from pytest_apifuzz.knowledge.processors import Offer, offer_at
 from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, list_position, unique_places
 from pytest_apifuzz.knowledge.routes import Shape, is_item, only_asks, shape, subjects
 from pytest_apifuzz.knowledge.slots import Name, Slot
+from pytest_apifuzz.scenario.model import Unique
+from pytest_apifuzz.spec.model import Operation
 
 PLAUSIBLE, CONVINCING = 3.5, 6.5
 """Scores at which an entry is worth a try, and at which it is used before any refusal asks for it."""
@@ -42,6 +45,10 @@ class Entry:
     meant_for: str | None
     cost: int
     """Roughly, the steps that it takes to get, and the doubts about them."""
+    place: Pointer = ()
+    """Where a link puts it."""
+    passed_on: bool = False
+    """A link takes it from the request, where it was a key that the run owns."""
 
     @property
     def ref(self) -> Ref:
@@ -52,6 +59,15 @@ class Entry:
         """Whether it is a key of its holder itself, as `username` is in a user, and not of something else."""
         subject = self.name.subject
         return self.name.key is not None and (not subject or any(likeness(subject, h) >= 0.75 for h in self.holders))
+
+    @property
+    def is_foreign_key(self) -> bool:
+        """`author_id` in a new post is no key of the post."""
+        return self.name.key == "id" and not self.identifies
+
+    @property
+    def is_constant(self) -> bool:
+        return not sources_of(self.selector)
 
     @property
     def subjects(self) -> tuple[Words, ...]:
@@ -73,10 +89,8 @@ class Dictionary:
         # A list that answered for a made-up or wildcard parent is a poor guide to the parents of its items.
         cost += 10 * sum(isinstance(leaf, str) for leaf in case.values.get("path", {}).values())
         entries = self._by_case[case] = []
-        for offer in sorted(offers, key=lambda offer: len(offer.selector.pointer))[:_PER_RECIPE]:
-            sample = played.select(offer.selector)
-            if sample is ABSENT:
-                continue
+
+        def entry_for(offer: Offer) -> Entry:
             holder = unwrapped(words(offer.holder))
             own = not holder or any(likeness(holder, subject) >= 0.9 for subject in about)
             # A list may show other people's things, even in the answer to a create.
@@ -84,25 +98,33 @@ class Dictionary:
             made = offer.selector.where is not None or (
                 created and (position is None or _is_ours(offer.selector.pointer, played))
             )
-            name = Name.of(offer.name, self._qualifiable)
-            holders = about if own else (holder,)
-            entries.append(
-                Entry(
-                    case,
-                    offer.selector,
-                    sample,
-                    name,
-                    holders,
-                    own,
-                    made and own,
-                    furnished,
-                    offer.meant_for,
-                    cost + 5 * bool(position),
-                )
+            return Entry(
+                case,
+                offer.selector,
+                played.select(offer.selector),
+                Name.of(offer.name, self._qualifiable),
+                about if own else (holder,),
+                own,
+                made and own,
+                furnished,
+                offer.meant_for,
+                cost + 5 * bool(position),
+                offer.place,
             )
-            self._file(entries[-1])
+
+        for offer in sorted(offers, key=lambda offer: len(offer.selector.pointer))[:_PER_RECIPE]:
+            if (entry := entry_for(offer)).sample is not ABSENT:
+                if offer.place:
+                    entry = _as_its_sources(
+                        entry, [entry_for(offer_at(at)) for at in sources_of(offer.selector)], played
+                    )
+                entries.append(entry)
+                self._file(entry)
 
     def _file(self, entry: Entry) -> None:
+        if entry.place:  # it suits no other operation
+            self._index[entry.meant_for].append(entry)
+            return
         keys: list[object] = [entry.meant_for] if entry.meant_for else []
         if entry.own:
             keys.append(("at", shape(entry.case.operation)))
@@ -136,6 +158,11 @@ class Dictionary:
         entries += [entry for case in near for entry in self.of(case) if entry.name.key or entry.name == slot.name]
         return [(score, entry) for entry in dict.fromkeys(entries) if (score := self.score(slot, entry)) >= PLAUSIBLE]
 
+    def meant_for(self, operation: Operation) -> list[Entry]:
+        """What links give to the operation."""
+        entries = (entry for key in (operation.label, operation.operation_id) for entry in self._index.get(key, ()))
+        return [entry for entry in entries if entry.place and entry.case in self._by_case]
+
     def of(self, case: Case) -> list[Entry]:
         return self._by_case.get(case, [])
 
@@ -162,7 +189,8 @@ class Dictionary:
         wanted, offered = slot.name, entry.name
         if entry.meant_for:
             meant = entry.meant_for in (slot.operation.label, slot.operation.operation_id)
-            return 15 if meant and wanted.words == offered.words else 0
+            is_here = is_at(entry.place, slot.pointer) if entry.place else wanted.words == offered.words
+            return 15 if meant and is_here else 0
         same_holder = max((likeness(slot.context, holder) for holder in entry.holders), default=0)
         structural = is_structural(slot, entry)
         score = 0.0
@@ -175,6 +203,29 @@ class Dictionary:
             if fit:
                 score = max(score, 5 * fit + (2 if chosen else _key_bonus(slot, offered.key)) + same_holder * fit)
         return score + 2.5 if score and structural else score
+
+
+def _as_its_sources(linked: Entry, sources: list[Entry], played: Played) -> Entry:
+    """A link says where a value goes, not whose it is. That depends on where the value came from."""
+    sent = [(pointer[-1], leaf) for pointer, leaf in leaves(played.case.values)]
+
+    def is_made(source: Entry) -> bool:
+        if source.selector.source == "request":
+            return source.created and isinstance(played.case.get(source.selector.pointer), Unique)
+        # What the answer merely repeats, as the category of a new post, was there before.
+        name = source.selector.pointer[-1:]
+        repeated = any((key,) == name and not isinstance(leaf, Unique) for key, leaf in sent)
+        return source.created and not source.is_foreign_key and not repeated
+
+    # Digits joined to a number are another number.
+    is_altered = bool(linked.selector.parts) and str(linked.sample).isdecimal()
+    passed = [played.case.get(source.selector.pointer) for source in sources if source.selector.source == "request"]
+    return replace(
+        linked,
+        own=bool(sources) and not is_altered and all(source.own and not source.is_foreign_key for source in sources),
+        created=not is_altered and any(map(is_made, sources)),
+        passed_on=not is_altered and any(isinstance(leaf, Ref) and leaf.ours for leaf in passed) and len(sources) == 1,
+    )
 
 
 def _is_ours(pointer: Pointer, create: Played) -> bool:

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.generate.case import Pointer
 from pytest_apifuzz.generate.fields import fields_of
 from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.links import consumer_of, is_at, written_values
 from pytest_apifuzz.knowledge.names import Words, words
-from pytest_apifuzz.knowledge.processors import label_of
 from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, only_asks, shape, shared_variables, subjects
 from pytest_apifuzz.knowledge.slots import Slot, kind_beside, slot_for
 from pytest_apifuzz.spec.model import Api, Operation
@@ -64,17 +65,17 @@ class Graph:
         for field in fields_of(case):
             # Deeper optional fields and optional filters are not worth creating anything for.
             deepest = 4 if field.required else 0 if only_asks(operation) else 3
-            if len(field.pointer) <= deepest and (
-                slot := slot_for(operation, field, self.qualifiable, kind_beside(field, case))
+            linked = bool(self._linked(operation, field.pointer))
+            if (linked or len(field.pointer) <= deepest) and (
+                slot := slot_for(operation, field, self.qualifiable, kind_beside(field, case), linked=linked)
             ):
                 yield slot
 
     def _producers(self, slot: Slot) -> tuple[Operation, ...]:
         operation, routes = slot.operation, self.routes
         scores: defaultdict[Operation, float] = defaultdict(float)
-        for key in (operation.label, operation.operation_id):
-            for producer in self._linked.get((key, slot.name.words), ()):
-                scores[producer] += 10
+        for producer in self._linked(operation, slot.pointer):
+            scores[producer] += 10
         if slot.collection is not None:
             in_collection = [] if slot.collection[-1:] == ("{}",) else routes.at(slot.collection, "POST", "PUT", "GET")
             for producer in in_collection + routes.at((*slot.collection, "{}"), "POST", "PUT"):
@@ -121,14 +122,17 @@ class Graph:
         return index
 
     @cached_property
-    def _linked(self) -> dict[tuple[str | None, Words], list[Operation]]:
-        index: dict[tuple[str | None, Words], list[Operation]] = defaultdict(list)
+    def _links(self) -> dict[str, list[tuple[Pointer, Operation]]]:
+        """For each consumer's id or label: the places that links fill, and whose links they are."""
+        index: dict[str, list[tuple[Pointer, Operation]]] = defaultdict(list)
         for operation in self.routes.operations:
             for link in (link for answer in operation.answers.values() for link in answer.links):
-                for name in link.parameters:
-                    consumer = link.operation_id or label_of(link.operation_ref or "")
-                    index[consumer, words(name.rpartition(".")[2])].append(operation)
+                index[consumer_of(link)] += [(place, operation) for place, _ in written_values(link)]
         return index
+
+    def _linked(self, consumer: Operation, pointer: Pointer) -> list[Operation]:
+        links = (link for key in (consumer.label, consumer.operation_id or "?") for link in self._links.get(key, ()))
+        return [producer for place, producer in links if is_at(place, pointer)]
 
 
 def _top_properties(schema: Schema) -> Iterable[str]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from pytest_apifuzz.generate.case import ABSENT, Pointer, leaves
+from pytest_apifuzz.generate.case import Pointer, leaves
+from pytest_apifuzz.knowledge.links import consumer_of, given_values
 from pytest_apifuzz.knowledge.names import KEYS, unwrapped, words
 from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, list_position, sent_by
 from pytest_apifuzz.scenario.model import Unique
@@ -25,6 +25,8 @@ class Offer:
     """What it belongs to, if not to the thing that the operation is about: `owner` for `owner.login`."""
     meant_for: str | None = None
     """The operation, by id or by `METHOD /path`, that the document says takes it as the parameter `name`."""
+    place: Pointer = ()
+    """Where a link puts it in that operation's request."""
 
 
 class ResponseProcessor(Protocol):
@@ -57,8 +59,7 @@ def json_values(played: Played) -> Iterator[Offer]:
         elif type(tree) is int or (
             isinstance(tree, str) and 0 < len(tree) <= (_MAX_TEXT if " " in tree else _MAX_TOKEN)
         ):
-            names = [key for key in pointer if isinstance(key, str)] or ["id"]
-            yield Offer(names[-1], Selector("response", pointer, where), _holder(names[:-1]))
+            yield offer_at(Selector("response", pointer, where))
 
     return walk((played.exchange.settled or played.response).json, (), None)
 
@@ -98,32 +99,18 @@ def chosen_values(played: Played) -> Iterator[Offer]:
 def linked_values(played: Played) -> Iterator[Offer]:
     answer = played.case.operation.answer_for(played.response.status)
     for link in answer.links if answer else ():
-        for name, expression in link.parameters.items():
-            selector = _runtime_expression(str(expression))
-            if selector and played.select(selector) is not ABSENT:
-                bare = re.sub(r"^(path|query|header|cookie)\.", "", name)
-                yield Offer(bare, selector, meant_for=link.operation_id or label_of(link.operation_ref or ""))
+        for place, selector in given_values(link, played):
+            yield Offer(_last_name(place), selector, meant_for=consumer_of(link), place=place)
 
 
-def label_of(operation_ref: str) -> str:
-    """`GET /pets/{id}` for `#/paths/~1pets~1{id}/get`."""
-    *_, path, method = ("", "", *_json_pointer(operation_ref.replace("%7B", "{").replace("%7D", "}")))
-    return f"{str(method).upper()} {path}"
+def offer_at(selector: Selector) -> Offer:
+    """A place in an exchange, under its own name."""
+    names = [key for key in selector.pointer[selector.source == "request" :] if isinstance(key, str)] or ["id"]
+    return Offer(names[-1], selector, _holder(names[:-1]))
 
 
-def _runtime_expression(text: str) -> Selector | None:
-    if match := re.fullmatch(r"\$(request|response)\.body(#.*)?", text):
-        pointer = _json_pointer(match[2] or "")
-        return Selector("response", pointer) if match[1] == "response" else Selector("request", ("body", *pointer))
-    if match := re.fullmatch(r"\$request\.(path|query|header)\.(.+)", text):
-        return Selector("request", (match[1], match[2]))
-    if match := re.fullmatch(r"\$response\.header\.(.+)", text):
-        return Selector("header", (match[1],))
-    return None
-
-
-def _json_pointer(text: str) -> Pointer:
-    return tuple(int(k) if k.isdecimal() else k.replace("~1", "/").replace("~0", "~") for k in text.split("/")[1:])
+def _last_name(place: Pointer) -> str:
+    return next(key for key in reversed(place) if isinstance(key, str))
 
 
 BUILT_IN_PROCESSORS: tuple[ResponseProcessor, ...] = (linked_values, json_values, header_values, chosen_values)

@@ -83,9 +83,13 @@ def kind_beside(field: Field, case: Case) -> Words:
     return next((words(value) for key, value in siblings.items() if isinstance(value, str) and words(key) in tags), ())
 
 
-def slot_for(operation: Operation, field: Field, qualifiable: Collection[str], kind: Words = ()) -> Slot | None:
+def slot_for(
+    operation: Operation, field: Field, qualifiable: Collection[str], kind: Words = (), *, linked: bool = False
+) -> Slot | None:
+    """None for a field that cannot hold a key, unless a link fills it."""
     schema = field.schema.main
-    if "enum" in schema.flat or (schema.types and not {"string", "integer", "number"} & set(schema.types)):
+    is_scalar = not schema.types or {"string", "integer", "number"} & set(schema.types)
+    if not linked and ("enum" in schema.flat or not is_scalar):
         return None
     name = Name.of(field.name, qualifiable)
     collection = None
