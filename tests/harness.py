@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_apifuzz.engine.order import runs_last
+from pytest_apifuzz.engine.order import turn
 from pytest_apifuzz.engine.parts import built_in_parts
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
@@ -41,20 +41,21 @@ def api_of(document):
         return load_api(str(path))
 
 
-def fuzz(document, target, *, only=None, isolate=None, seed=1, **options):
+def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, **options):
     """`only` names the operations that get an item, as `-k` would."""
     api, exchanges = api_of(document), []
-    with runner_on(target, api=api, seed=seed, **options) as runner:
+    with runner_on(target, api=api, seed=seed, settle=settle, **options) as runner:
         settings = runner.settings
         runner.observers.append(exchanges.append)
         runner.guards.append(selection_guard(settings, api))
         selected = [
             op for op in api.operations if settings.selects(op.method, op.path) and op.label in (only or [op.label])
         ]
-        run = Run(api, settings, sorted(selected, key=runs_last), built_in_parts())
+        selected.sort(key=lambda operation: turn(operation, disposable=settings.disposable))
+        run = Run(api, settings, selected, built_in_parts())
         env = Environment(runner, isolate=isolate, in_process=runner.transport.in_process)
         try:
-            for operation in sorted(selected, key=runs_last):
+            for operation in selected:
                 run.test(operation, env)
         finally:
             run.clean_up()

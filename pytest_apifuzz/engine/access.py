@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_apifuzz.engine.addressing import whole_subject
-from pytest_apifuzz.engine.effects import takes_effect
+from pytest_apifuzz.engine.effects import leaves_a_mark, takes_effect
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.case import Case, leaves, spell
 from pytest_apifuzz.knowledge.refs import Played, refs
@@ -16,6 +16,8 @@ from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.settings import Phase
 
 _ASKED_ABOUT_OVERRIDE = 5
+_ABOUT_THE_ROUTE = ("OPTIONS", "TRACE")
+"""Their answers show nobody's data, and a browser sends OPTIONS without credentials."""
 
 
 class Authentication:
@@ -27,17 +29,23 @@ class Authentication:
         operation, crew = probe.operation, probe.crew
         if not (probe.reached and operation.secured and probe.settings.checks("auth-ignored")):
             return
+        if operation.method in _ABOUT_THE_ROUTE:
+            return
+        transport = crew.sender.env.runner.transport
+        if operation.certificate_only and (transport.in_process or not transport.base.lower().startswith("https:")):
+            probe.note("auth-ignored is not checked where only a client certificate is asked for: there is no TLS here")
+            return
         if not crew.sender.env.runner.credentials["user"]:
-            _note(probe, "auth-ignored is not checked: no credentials are configured, yet secured operations succeed")
+            probe.note("auth-ignored is not checked: no credentials are configured, yet secured operations succeed")
             return
         wrong, anonymous = (_accepted(probe, probe.base, identity) for identity in ("wrong", "anonymous"))
         if not (wrong or anonymous):
             return
         if crew.sender.env.in_process and _nothing_is_guarded(probe):
-            _note(probe, "auth-ignored is not checked: no secured operation of this app asks for credentials")
+            probe.note("auth-ignored is not checked: no secured operation of this app asks for credentials")
         elif not wrong and only_asks(operation) and not operation.own_security:
             # A server that does check credentials, with one requirement for the whole document and public reads.
-            _note(probe, "some reads are open to anonymous callers, though the document's default security covers them")
+            probe.note("some reads are open to anonymous callers, though the document's default security covers them")
         else:
             how = "without credentials" if anonymous else "with wrong credentials"
             case = replace(probe.base, identity="anonymous" if anonymous else "wrong")
@@ -55,23 +63,43 @@ class SecondUser:
         owned = [ref.case for pointer, ref in refs(probe.base) if pointer[0] == "path" and ref.ours and ref.home]
         if not probe.operation.path_names and (made := whole_subject(probe.base)):
             owned = [made]
-        if not owned or not probe.settings.checks("cross-user"):
+        if not owned or probe.operation.method in _ABOUT_THE_ROUTE or not probe.settings.checks("cross-user"):
             return
         played = probe.play(_as_other(probe.base))
         if played:
             probe.watch(played, 'it is sent as "other"')
         if not (played and played.response.ok):
             return
-        reads = only_asks(probe.operation)
+        reads = probe.operation.safe or _shows_owners_data(played, owned[0])
         if reads and (_is_empty(played.response.json) or _is_public_view(probe, played)):
+            reads = False
+        if not reads and only_asks(probe.operation):
             return
-        if _is_private(probe, owned[0]) and (reads or takes_effect(probe, _as_other) is not False):
-            summary = f"the second user can {'read' if reads else 'change'} the first one's private resource"
+        if _is_private(probe, owned[0]) and ((changes := _changes(probe, owned[0])) or reads):
+            summary = f"the second user can {'change' if changes else 'read'} the first one's private resource"
             probe.verify(_as_other(probe.base), Fault("cross-user", summary))
 
 
 def _as_other(case: Case) -> Case:
     return replace(case, identity="other")
+
+
+def _changes(probe: Probe, made: Case) -> bool:
+    """Whether the owner can see that the second user's request did something."""
+    if only_asks(probe.operation):
+        return False
+    effect = takes_effect(probe, _as_other)
+    return leaves_a_mark(probe, made, _as_other) if effect is None else effect
+
+
+def _shows_owners_data(theirs: Played, made: Case) -> bool:
+    """Whether the answer holds a value that the owner gave, and that this request did not."""
+    owners, asked = theirs.needs[made], theirs.exchange.request
+    given = (leaf for _, leaf in leaves(owners.sent.get(("body",))) if isinstance(leaf, str) and len(leaf) > 4)
+    is_its_record = isinstance(owners.response.json, dict) and theirs.response.json == owners.response.json
+    return is_its_record or any(
+        text in theirs.response.text and text not in asked.target + asked.text for text in given
+    )
 
 
 def _is_empty(answer: Any) -> bool:
@@ -153,8 +181,3 @@ def _lists_differ(mine: Played, theirs: Played, made: Case, probe: Probe) -> boo
     # Ours may be on a later page. Then it is enough that the two lists have nothing in common.
     first_page = keys(mine, anywhere=False)
     return wanted in keys(mine, anywhere) or (bool(first_page) and first_page.isdisjoint(keys(theirs, anywhere=False)))
-
-
-def _note(probe: Probe, text: str) -> None:
-    if text not in probe.crew.notes:
-        probe.crew.notes.append(text)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_apifuzz.engine.addressing import whole_subject
+from pytest_apifuzz.engine.older import is_time
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, dig, leaves
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.names import KEYS, VERSIONS, WRAPPERS, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Ref
-from pytest_apifuzz.knowledge.routes import deletes, is_item
+from pytest_apifuzz.knowledge.refs import Ref, prerequisites, substitute
+from pytest_apifuzz.knowledge.routes import deletes, is_item, shape, shared_variables
 
 _PROSE = vocabulary(
     "name title description note text body comment summary content label headline heading subject caption message "
@@ -76,6 +77,36 @@ def takes_effect(probe: Probe, disguised: Callable[[Case], Case]) -> bool | None
         return removes
     place = record_place(before.response.json) if removes else candidates[0].place
     return bool(dig(after.response.json, place) != dig(before.response.json, place))
+
+
+def leaves_a_mark(probe: Probe, made: Case, disguised: Callable[[Case], Case]) -> bool:
+    """Whether any other write, in disguise, changes the resource or what the write's own path shows."""
+    memory, operation = probe.crew.memory, probe.operation
+    views = [probe.reader(made)]
+    for read in memory.routes.at(shape(operation), "GET") if not is_item(operation) else ():
+        if probe.crew.reacher.reach(read):
+            path = {mine: probe.base.get(("path", theirs)) for mine, theirs in shared_variables(read, operation)}
+            views.append(memory.recipes[read][0].set(("path",), path))
+    for write in dict.fromkeys((probe.base, probe.fullest)):
+        # On a new resource, since an action that has been taken once may change nothing the second time.
+        copies = {made: replace(made)}
+        write = disguised(replace(substitute(write, copies)))
+        reads = [replace(substitute(view, copies), after=write.after) for view in views if view]
+        first, second, last = ([replace(read) for read in reads] for _ in range(3))
+        steps = [*prerequisites(write), *first, *second, write, *last]
+        played = probe.play(replace(steps[-1], after=(*steps[-1].after, *steps[:-1])))
+        probe.crew.stage.tidy()
+        if not played or not played.needs.get(write, played).succeeded:
+            continue
+        if played.needs.get(write, played).response.status == 201:
+            return True
+        for three in zip(first, second, last, strict=True):
+            one, two, after = (dict(leaves(played.needs.get(read, played).response.json)) for read in three)
+            # What differs between the first two reads changes by itself.
+            steady = [at for at in {*two, *after} if one.get(at) == two.get(at)]
+            if any(two.get(at) != after.get(at) and not is_time(two.get(at), after.get(at)) for at in steady):
+                return True
+    return False
 
 
 def is_prose(field: Field) -> bool:

@@ -14,6 +14,7 @@ from pytest_apifuzz.engine.confirmation import LEFT_BEHIND, Confirmer
 from pytest_apifuzz.engine.inspection import Inspector
 from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.engine.script import numbered, script
+from pytest_apifuzz.engine.settling import past_the_cache
 from pytest_apifuzz.engine.stage import Stage
 from pytest_apifuzz.engine.suspect import STATE, Suspect, Trials
 from pytest_apifuzz.errors import RunStopped
@@ -57,6 +58,13 @@ class Investigator:
 
     def knows(self, operation: Operation, fault: Fault) -> bool:
         return frozenset() in self._groups.get((operation, fault.oracle, fault.signature), ())
+
+    def report_as_seen(self, suspect: Suspect) -> None:
+        """For when nothing more can be sent."""
+        known = self._groups.setdefault((suspect.operation, suspect.fault.oracle, suspect.fault.signature), [])
+        if not known:
+            known.append(frozenset())
+            self._conclude(suspect, suspect.played, [], (), reproduced=False)
 
     def pursue(self, suspect: Suspect) -> None:
         if self.knows(suspect.operation, suspect.fault):
@@ -145,7 +153,8 @@ class Investigator:
         claim = Claim(fault.oracle, label, summary, check, group, field)
         name = "-".join([*re.findall("[a-z0-9]+", f"{label[:70]} {fault.oracle}".lower()), group[:6]])
         exchanges = tuple(step.exchange for step in played.chain())
-        self._report(Finding(name, claim, script(played, claim), exchanges, changes, reproduced))
+        scenario = past_the_cache(script(played, claim)) if suspect.patient else script(played, claim)
+        self._report(Finding(name, claim, scenario, exchanges, changes, reproduced))
 
 
 def _describe(edit: Change, original: Change | None) -> str:

@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
+from weakref import WeakSet
 
-from pytest_apifuzz.engine.sender import Blocked
-from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import Case
-from pytest_apifuzz.knowledge.memory import Memory
+from pytest_apifuzz.engine.removal import NO_WAY, NOT_FOUND, Remover
 from pytest_apifuzz.knowledge.refs import Played, refs
 from pytest_apifuzz.spec.model import Operation
-from pytest_apifuzz.wire.messages import Response
 
-_NO_WAY = "no operation that may be sent deletes it"
 _MOST_STUBBORN = 500
 
 
+@dataclass
+class _Dependants:
+    """Children of one parent and one kind that could not be deleted. The last stands for all."""
+
+    sample: Played
+    why: str
+    count: int = 0
+
+
 class Ledger:
-    def __init__(self, memory: Memory, send_about: Callable[[Played, Case, str], Played]) -> None:
-        self._memory, self._send_about = memory, send_about
-        self._created: dict[Played, Response | None] = {}
-        """Each with the answer to its last update, which may have changed its key."""
-        self._stubborn: dict[Played, Response | None] = {}
+    def __init__(self, remover: Remover, let_settle: Callable[[Played], object]) -> None:
+        """`let_settle` waits until this create has had the time to become visible."""
+        self._remover, self._let_settle = remover, let_settle
+        self._created: dict[Played, Played | None] = {}
+        """Each with its last update, which may have changed its key."""
+        self._stubborn: dict[Played, Played | None] = {}
+        self._orphans: dict[Played, Played | None] = {}
+        """Their parents were deleted first."""
+        self._dependants: dict[tuple[Operation, Played], _Dependants] = {}
+        self._goes_with_parent: set[Operation] = set()
+        self._found_at_age: dict[Operation, float] = {}
+        """The least age, in seconds, at which a delete has found what this create made."""
+        self._deleted: WeakSet[Played] = WeakSet()
+        self._left: WeakSet[Played] = WeakSet()
         self.leftovers: list[str] = []
+        """One line for each resource."""
         self.undeletable: set[Operation] = set()
         """The creates of which something could not be deleted."""
 
@@ -37,78 +53,103 @@ class Ledger:
     def add(self, made: Played) -> None:
         self._created[made] = None
 
-    def update(self, made: Played, answer: Response) -> None:
+    def update(self, made: Played, update: Played) -> None:
         if made in self._created:
-            self._created[made] = answer
+            self._created[made] = update
+
+    def was_deleted(self, made: Played) -> bool:
+        return made in self._deleted
 
     def strike(self, made: Played) -> None:
-        """It has been deleted, and with it the paths of all beneath it."""
-        for gone in [other for other in self._created if other is made or _is_beneath(other, made)]:
-            del self._created[gone]
+        """It has been deleted. Whether all beneath it has gone too is still to be seen."""
+        self._deleted.add(made)
+        self._created.pop(made, None)
+        for child in [other for other in self._created if made in _parents(other)]:
+            self._orphans[child] = self._created.pop(child)
 
     def delete(self, sparing: Collection[Played]) -> None:
-        """Newest first, so children go before their parents. A child that cannot be deleted goes with its parent."""
+        """Newest first, so children go before their parents."""
+        self._delete_orphans()
         for made in [made for made in reversed(self._created) if made not in sparing]:
-            why = self._try_delete(made, self._created[made])
-            updated = self._created.pop(made)
-            if why:
-                self.undeletable.add(made.case.operation)
-            if not why or any(_is_beneath(made, parent) for parent in self._created):
+            age = time.time() - made.exchange.started
+            why, operation = self._remover.delete(made, self._created[made]), made.case.operation
+            update = self._created.pop(made)
+            if not why:
+                self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
+            # Only a younger one than any that was ever found may be hidden by the server's lag.
+            if not why or (why == NOT_FOUND and age >= self._found_at_age.get(operation, math.inf)):
+                self._deleted.add(made)
                 continue
-            if why == _NO_WAY or len(self._stubborn) >= _MOST_STUBBORN:
+            if why != NOT_FOUND:
+                self.undeletable.add(operation)
+            parent = next((parent for parent in _parents(made) if parent in self._created), None)
+            if parent and why != NOT_FOUND:
+                self._dependants.setdefault((operation, parent), _Dependants(made, why)).count += 1
+            elif why == NO_WAY:
                 self._leave(made, why)
             else:
-                self._stubborn[made] = updated
+                self._stubborn[made] = update
+            if len(self._stubborn) >= _MOST_STUBBORN:
+                self._try_again()
 
     def insist(self) -> None:
-        """What was in use, and so could not be deleted earlier, gets a second try."""
-        for made in list(self._stubborn):
-            if why := self._try_delete(made, self._stubborn[made]):
-                self._leave(made, why)
-            del self._stubborn[made]
+        """What was in use or too new, and so could not be deleted earlier, gets a second try."""
+        self._try_again()
+        for (operation, parent), dependants in list(self._dependants.items()):
+            # A parent that could not be deleted may itself have gone with its own.
+            stays = parent in self._left or self._outlives(dependants.sample)
+            del self._dependants[operation, parent]
+            for _ in range(dependants.count if stays else 0):
+                self._leave(dependants.sample, dependants.why)
 
     def abandon(self) -> None:
         """List what is left when nothing more can be sent."""
         for made in (*self._created, *self._stubborn):
             self._leave(made, "the run could not go on")
-        self._created, self._stubborn = {}, {}
+        for (_, parent), dependants in self._dependants.items():
+            for _ in range(dependants.count if parent in self._left else 0):
+                self._leave(dependants.sample, dependants.why)
+        self._created, self._stubborn, self._dependants = {}, {}, {}
 
     def is_gone(self, made: Played) -> bool:
-        """By a read, where there is one. What a read gave may always be stale."""
-        if made.case.operation.safe or (read := self._memory.about(made.case, "GET")) is None:
-            return made.case.operation.safe
-        with suppress(Blocked, Forbidden, Unsendable):
-            return not self._send_about(made, read, "setup").succeeded
-        return False
+        return self._remover.is_gone(made)
+
+    def _try_again(self) -> None:
+        for made in list(self._stubborn):
+            operation = made.case.operation
+            if operation not in self.undeletable and self._found_at_age.get(operation) != 0:
+                self._let_settle(made)
+            why = self._remover.delete(made, self._stubborn[made])
+            if why == NOT_FOUND and not any(map(self.was_deleted, _parents(made))):
+                self._found_at_age[operation] = 0  # waiting did not help, so this server's 404 means what it says
+            elif why == NOT_FOUND:
+                self._orphans[made] = self._stubborn[made]
+            elif why:
+                self._leave(made, why)
+            del self._stubborn[made]
+        self._delete_orphans()
+
+    def _delete_orphans(self) -> None:
+        for made in list(reversed(self._orphans)):
+            operation = made.case.operation
+            shown = operation not in self._goes_with_parent and self._remover.is_shown(made)
+            why = self._remover.delete_anywhere(made, self._orphans[made]) if shown is not False else NOT_FOUND
+            if why and shown:
+                self._leave(made, why)
+            elif why:
+                self._goes_with_parent.add(operation)
+            del self._orphans[made]
+
+    def _outlives(self, made: Played) -> bool:
+        return any(parent in self._left for parent in _parents(made)) or bool(self._remover.is_shown(made))
 
     def _leave(self, made: Played, why: str) -> None:
         request = made.exchange.request
-        self.leftovers.append(f"{request.method} {request.path[:120]}: {why}")
-
-    def _try_delete(self, made: Played, updated: Response | None) -> str | None:
-        """Returns why it failed."""
-        case = self._memory.deletion(made.case)
-        if case is None:
-            return _NO_WAY
-        try:
-            deletion = self._send_about(made, case, "cleanup")
-            # The old key goes first: an update's answer may echo a key that the server did not store.
-            if updated and not deletion.succeeded:
-                renamed = replace(made, exchange=replace(made.exchange, settled=updated))
-                deletion = self._send_about(renamed, case, "cleanup")
-        except Blocked:
-            return "the answer did not say where it is"
-        except (Forbidden, Unsendable) as error:
-            return str(error)
-        status = deletion.response.status
-        # Some servers say 403 of what is absent.
-        if deletion.succeeded or status in (404, 410) or (status == 403 and self.is_gone(made)):
-            return None
-        return f"DELETE {deletion.exchange.request.path[:120]} answered {status or 'nothing'}"
+        self._left.add(made)
+        self.leftovers.append(f"{request.method} {request.path}: {why}")
 
 
-def _is_beneath(child: Played, parent: Played) -> bool:
-    return any(
-        pointer[0] == "path" and (child.needs[ref.case] is parent or _is_beneath(child.needs[ref.case], parent))
-        for pointer, ref in refs(child.case)
-    )
+def _parents(child: Played) -> list[Played]:
+    """All that its path runs through, the nearest first."""
+    named = [child.needs[ref.case] for pointer, ref in refs(child.case) if pointer[0] == "path"]
+    return [found for parent in reversed(named) for found in (parent, *_parents(parent))]

@@ -10,11 +10,11 @@ from itertools import combinations
 from typing import Any
 
 from pytest_apifuzz.engine.addressing import key_place, on_its_own, whole_subject
-from pytest_apifuzz.engine.care import is_fresh
 from pytest_apifuzz.engine.effects import is_prose, record_place, takes_effect
 from pytest_apifuzz.engine.lost_writes import lost_overwrite, lost_update
 from pytest_apifuzz.engine.paging import holder_of, name_place, reads_showing
 from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.engine.provenance import is_fresh
 from pytest_apifuzz.generate.case import Case, Change, Pointer
 from pytest_apifuzz.generate.fields import apply, fields_of, label_of
 from pytest_apifuzz.generate.plausible import unique_for

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Protocol
 
 from pytest_apifuzz.engine.budget import Budget
@@ -14,6 +13,7 @@ from pytest_apifuzz.engine.readback import ReadBack
 from pytest_apifuzz.engine.reads import aside, long_list, reader
 from pytest_apifuzz.engine.script import numbered
 from pytest_apifuzz.engine.sender import Blocked
+from pytest_apifuzz.engine.settling import Cached, settled
 from pytest_apifuzz.engine.suspect import Suspect
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.generate.case import Case, Change, Pointer
@@ -23,6 +23,7 @@ from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import destroys, only_asks
 from pytest_apifuzz.oracles import state
 from pytest_apifuzz.oracles.model import Fault
+from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Phase, Settings
 from pytest_apifuzz.spec.model import Operation
 
@@ -30,9 +31,7 @@ _BROKEN_CHAIN = (301, 307, 308, 403, 404, 409, 410, 412, 423)
 _REFUSALS = (400, 403, 404, 409, 422)
 _TIDY_EVERY = 100
 _PATIENCE = 9
-"""An item ends early after three time-outs, or nine endless answers."""
-_SETTLING_SECONDS = (0.5, 1.5)
-"""The pauses in which a server that is only eventually consistent may catch up."""
+"""An item ends early after three time-outs or postponements, or nine endless answers."""
 
 
 class Strategy(Protocol):
@@ -114,11 +113,14 @@ class Probe:
 
     def play(self, case: Case, *, watching: bool = True) -> Played | None:
         """Send a case of any operation, without judging the answer. If `watching`, a crash of its set-up counts."""
+        return self._play(case, lambda played: played, watching=watching)
+
+    def _play(self, case: Case, then: Callable[[Played], Played], *, watching: bool) -> Played | None:
         if self.crew.investigator.hurried and not self._can_afford(case):
             self.budget.until = 0
             return None
         try:
-            played = self.crew.stage.play(case, self.origin)
+            played = self.crew.stage.play(case, self.origin, then)
         except (Forbidden, Unsendable):
             return None
         except Blocked as blocked:
@@ -127,7 +129,8 @@ class Probe:
                 self.watch(blocked.played)
             return None
         self.budget.spend()
-        self._patience -= 3 if played.response.failure == "timeout" else played.response.truncated
+        response = played.response
+        self._patience -= 3 if response.failure == "timeout" or is_postponed(response) else response.truncated
         return played
 
     def aside(self, case: Case) -> Played | None:
@@ -158,21 +161,34 @@ class Probe:
         operation = blamed or case.operation
         if not self.crew.inspector.settings(operation).checks(fault.oracle) or investigator.knows(operation, fault):
             return
-        if not (played := self.play(case)):
+        lasts = True
+
+        def after_waiting(played: Played) -> Played:
+            nonlocal lasts
+            sender, again = self.crew.sender, partial(stage.again, origin=self.origin)
+            seconds = sender.settle_seconds(*(step.case.operation for step in played.chain()))
+            try:
+                later = settled(played, shows, again, sender.env.runner.pause, seconds)
+            except Cached:
+                later = None
+                self.note(
+                    f"{fault.oracle} is not checked with {case.operation.label}, whose answers are cached for long; "
+                    "to wait for that, set `settle`"
+                )
+            lasts = later is not None
+            return later or played
+
+        if not (played := self._play(case, after_waiting if patient else lambda played: played, watching=True)):
             return
         if case.identity != "user" or case.after:
             self.watch(played, f'it is sent as "{case.identity}"' if case.identity != "user" else "others came first")
-        brief = investigator.hurried or self.crew.sender.env.in_process
-        for pause in _SETTLING_SECONDS[: 1 if brief else None] if patient and not stage.isolated else ():
-            if not shows(played):
-                return
-            time.sleep(pause)
-            try:
-                played = stage.again(played, self.origin)
-            except Forbidden:
-                return
-        if shows(played):
-            investigator.pursue(Suspect(fault, played, shows, blamed=blamed))
+        if lasts and shows(played):
+            investigator.pursue(Suspect(fault, played, shows, blamed=blamed, patient=patient))
+
+    def note(self, text: str) -> None:
+        """Say something once in the run's summary."""
+        if text not in self.crew.notes:
+            self.crew.notes.append(text)
 
     def reader(self, write: Case, *, listing: bool = False) -> Case | None:
         """A read of what a create or an update stored, to be sent after it."""

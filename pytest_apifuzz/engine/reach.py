@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pytest_apifuzz.engine.budget import Budget
+from pytest_apifuzz.engine.care import NeedsOwnKey
 from pytest_apifuzz.engine.inspection import Inspector
 from pytest_apifuzz.engine.sender import Blocked, Sender
 from pytest_apifuzz.engine.stage import Stage
@@ -30,17 +30,18 @@ from pytest_apifuzz.knowledge.variations import (
     with_common_parents,
     with_extras,
     with_fresh_text,
+    with_own_key,
     with_own_prelude,
     with_path_values,
 )
 from pytest_apifuzz.scenario.model import Configured
+from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.spec.model import Operation
 
 ATTEMPTS = (8, 16, 30)
 """Requests for an operation in each round of the reach pass."""
 _ENRICHING, _ENRICHING_TIME = 6, 0.02
 _REBUILDS = 3
-_LAG_SECONDS = 1.5
 _NOT_FOUND = (403, 404, 405, 410)
 
 
@@ -127,6 +128,11 @@ class Reacher:
         self._tried.discard((operation, 1))
         return self.reach(operation, 1)
 
+    def reopen(self, operation: Operation) -> None:
+        """The guard may let through now what it held back earlier."""
+        if self.obstacles.pop(operation, None):
+            self._tried -= {(operation, effort) for effort in range(len(ATTEMPTS))}
+
     def adopt(self, played: Played) -> None:
         """An attack has succeeded where the search did not. What waits for its operation may try again."""
         self._accept(played, None)
@@ -164,7 +170,12 @@ class Reacher:
             if (key := fingerprint(case)) in visited:
                 continue
             visited.add(key)
-            played = self._refused[operation].get(key) or self._send(case, budget)
+            try:
+                played = self._refused[operation].get(key) or self._send(case, budget, searching=True)
+            except NeedsOwnKey as needs:
+                played = None
+                for rank, keyed in enumerate(with_own_key(case, needs.places, needs.kind, self._memory)):
+                    push(cost + 0.01 + 0.3 * rank, replace(candidate, case=keyed))
             if played and played.succeeded:
                 self._accept(played, candidate.repaired_from)
                 return True
@@ -173,7 +184,7 @@ class Reacher:
                 self._refused[operation][key] = played
                 if played.response.status == 401:  # it may be said of a token in the request
                     push(cost + 1, replace(candidate, case=binder.link(case, eagerly=True)))
-                if played.response.status in (0, 401, 501):
+                if played.response.status in (0, 401, 501) or is_postponed(played.response):
                     continue  # no value mends these
                 heard_before = gist(played.response) in heard
                 heard.add(gist(played.response))
@@ -212,17 +223,19 @@ class Reacher:
             if case.content and content.schema.data == case.content.schema.data:
                 yield 0 if refused.response.status == 415 else 2.5, replace(case, content=content)
 
-    def _send(self, case: Case, budget: Budget) -> Played | None:
+    def _send(self, case: Case, budget: Budget, *, searching: bool = False) -> Played | None:
         operation = case.operation
         try:
             played = self._stage.play(case, "reach")
             if played.response.status == 404 and self._may_lag(case):
-                time.sleep(_LAG_SECONDS)
+                self._sender.env.runner.pause(self._sender.settle_seconds(operation))
                 played = self._stage.play(case, "reach")
             if played.response.status == 404 and self._stage.verify(case):
                 played = self._stage.play(case, "reach")
         except (Forbidden, Unsendable) as error:
             self.obstacles.setdefault(operation, str(error))
+            if isinstance(error, NeedsOwnKey) and searching:
+                raise
             return None
         except Blocked as blocked:
             budget.spend()
@@ -237,11 +250,15 @@ class Reacher:
         return played
 
     def _may_lag(self, read: Case) -> bool:
-        """Whether to wait for a new resource to become readable: once per operation, and not against the clock."""
+        """Whether to wait for a new resource to become readable: once per operation, and not against the clock.
+
+        A user who has set `settle` has said that it lags.
+        """
         operation, made = read.operation, target(read)
         if not (operation.safe and made and not made.operation.safe and shape(made.operation) == shape(operation)[:-1]):
             return False
-        return not (self.attempts[operation] or self._sender.env.in_process or self.time.until < math.inf)
+        is_likely = not (self._sender.env.in_process or self.time.until < math.inf)
+        return not self.attempts[operation] and (is_likely or bool(self._inspector.settings(operation).settle))
 
     def repair_prerequisite(self, failed: Played) -> None:
         self.note(failed)

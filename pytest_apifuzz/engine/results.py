@@ -46,3 +46,5 @@ class Outcome:
     """Those that this item answers for. They may name another operation."""
     blocker: str | None = None
     """Why the operation never succeeded."""
+    tested: bool = False
+    """Whether it succeeded and was then attacked undisturbed, so that a bug which was not seen may be gone."""

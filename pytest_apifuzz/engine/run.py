@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from pytest_apifuzz.engine.budget import Budget
-from pytest_apifuzz.engine.care import Care
 from pytest_apifuzz.engine.crew import Crew
 from pytest_apifuzz.engine.inspection import Inspector
 from pytest_apifuzz.engine.investigation import Investigator
@@ -27,9 +26,11 @@ from pytest_apifuzz.generate.case import Case
 from pytest_apifuzz.knowledge.graph import Graph
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refs import refs, unique_places
+from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.scenario.model import Scenario
+from pytest_apifuzz.scenario.pacing import shut_out
 from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.model import Api, Operation
 
@@ -39,6 +40,7 @@ _OVERRUN = 0.04
 """Of a time budget, for the last confirmations and clean-up."""
 _HURRIED_SECONDS = 1.0
 _SILENT_OPERATIONS = 3
+_MOST_POSTPONED = 1 / 3
 _LAST_WEIGHT = 4
 """In shares of the time: an operation that runs last has had no part of the reach pass."""
 
@@ -65,10 +67,8 @@ class Run:
         memory = Memory(
             Graph(api, settings.qualifiable_names, usable), parts.value_providers, parts.response_processors
         )
-        # Other workers' resources are not ours to destroy, whatever the user allows.
-        sender = Sender(
-            api, settings, Care(api, disposable=settings.disposable and not self._shared, pinned=settings.pinned)
-        )
+        self._testing: Operation | None = None
+        sender = Sender(api, settings, memory, shared=self._shared, is_due=lambda operation: operation is self._testing)
         stage, inspector = Stage(sender, memory), Inspector(settings, sender, parts.oracles)
         overrun = _OVERRUN * (settings.time or 0)
         self._deadline = None if deadline is None else deadline + overrun
@@ -111,28 +111,36 @@ class Run:
         """Raises `RunStopped`, but first lets the item that met the trouble report its findings."""
         if self.stopped:
             raise self.stopped
-        first, self._env = self._env is None, env
+        first, self._env, attacked = self._env is None, env, False
         try:
             with self._guarded(env), self._crew.investigator.item():
                 if first and not self._shared:
                     self._reach_pass()
-                self._test(operation)
+                attacked = self._test(operation)
                 if env.lasting:
                     self._crew.stage.tidy()
                 else:
                     self._crew.stage.clear()
-                self._crew.sender.check_health()
+                self._crew.sender.health.check()
+                self._check_postponed()
+        except KeyboardInterrupt:
+            self._report_suspects()
+            raise
         except RunStopped as stop:
             self.stopped = stop
-            self.notes.append(str(stop))
+            self.notes.insert(0, str(stop))
+            self._report_suspects()
             if not self._unclaimed:
                 raise
+        finally:
+            self._testing = None
         self._waiting.pop(operation, None)
         later = set() if self._shared or self.stopped else {waiting.label for waiting in self._waiting}
         findings = tuple(finding for finding in self._unclaimed if finding.claim.operation not in later)
         self._unclaimed = [finding for finding in self._unclaimed if finding.claim.operation in later]
         if operation in self._crew.sender.reached:
-            return Outcome(True, findings)
+            disturbed = self.stopped or operation in self._crew.sender.health.postponed or operation in self._harmful
+            return Outcome(True, findings, tested=attacked and not disturbed)
         self.blockers[operation.label] = self._blocker(operation)
         return Outcome(False, findings, self.blockers[operation.label])
 
@@ -141,17 +149,54 @@ class Run:
             with self._guarded(self._env), suppress(RunStopped):
                 self._crew.stage.clear()
             self._crew.stage.ledger.abandon()
+            self._note_trouble()
+
+    def unfinished(self) -> dict[Operation, Outcome]:
+        """What is known of the operations whose items a stopped run will not get to."""
+        reached = self._crew.sender.reached
+        waiting = self._waiting if self.stopped else ()
+        return {op: Outcome(op in reached, blocker=None if op in reached else self._blocker(op)) for op in waiting}
 
     @contextmanager
     def _guarded(self, env: Environment) -> Iterator[None]:
-        self._crew.sender.env = env
-        env.runner.guards.append(self._crew.sender.care)
+        self._crew.sender.health.env = env
         env.runner.deadline = self._deadline
         try:
             yield
         finally:
-            env.runner.guards.remove(self._crew.sender.care)
             env.runner.deadline = None
+
+    @property
+    def _harmful(self) -> dict[Operation, str]:
+        return {**self._crew.sender.undo.unfinished(), **self._crew.sender.older.culprits}
+
+    def _note_trouble(self) -> None:
+        """These go first: the summary shows only a few notes."""
+        notes = [f"{operation.label}: {what}. Exclude it." for operation, what in self._harmful.items()]
+        if postponed := self._crew.sender.health.postponed:
+            labels = ", ".join(operation.label for operation in list(postponed)[:3])
+            notes.append(
+                f"not fully tested, because the server said to come back later: {labels}"
+                + (f" and {len(postponed) - 3} more" if len(postponed) > 3 else "")
+                + ". If that is a rate limit, raise it or set `rate-limit`."
+            )
+        self.notes[:0] = [note for note in notes if note not in self.notes]
+
+    def _check_postponed(self) -> None:
+        """A run must not pass when a rate limit has kept much of it from being tested."""
+        limited = [answer for answer in self._crew.sender.health.postponed.values() if answer.status != 503]
+        if len(limited) >= max(2, len(self._selected) * _MOST_POSTPONED):
+            raise shut_out(limited[-1])
+
+    def _report_suspects(self) -> None:
+        """What was seen but not yet looked into must not be lost with the run."""
+        broken_since = self._crew.sender.health.broken_since or math.inf
+        for operation, suspects in self._crew.reacher.suspects.items():
+            for suspect in suspects:
+                is_wanted = operation in self._selected or suspect.fault.oracle in CRASHES
+                if is_wanted and suspect.played.exchange.started < broken_since:
+                    self._crew.investigator.report_as_seen(suspect)
+            suspects.clear()
 
     def _found(self, finding: Finding) -> None:
         self.findings.append(finding)
@@ -173,7 +218,7 @@ class Run:
                 if reacher.reach(operation, effort) and investigator.hurried:
                     investigator.time = self._time.share(1 / len(self._selected))
                     self._pursue(operation, investigator.confirmer.is_better_now)
-                self._crew.sender.check_health()
+                self._crew.sender.health.check()
                 reached = len(self._waiting.keys() & self._crew.sender.reached)
                 self._progress(f"reached {reached} of {len(self._selected)} operations")
         self._check_anyone_answers()
@@ -191,7 +236,9 @@ class Run:
                 f"no operation got an answer from {self._crew.sender.env.runner.transport.base}: {answers[0].note}"
             )
 
-    def _test(self, operation: Operation) -> None:
+    def _test(self, operation: Operation) -> bool:
+        """Returns whether there was a request to attack, and the time for it."""
+        self._testing = operation
         crew, settings = self._crew, self._crew.inspector.settings(operation)
         # A worker can only guess how many of the items will come its way.
         done = len(self._selected) - len(self._waiting)
@@ -204,12 +251,14 @@ class Run:
         base = self._base(operation, budget)
         budget.spend(min(crew.reacher.attempts[operation], settings.cases // 4))
         self._follow_up(operation)
+        attacks = base is not None and budget.seconds > 0
         if base is not None:
             if not budget.spent and not settings.disposable:
                 self._notice_upsert(base)
             seed = zlib.crc32(f"{settings.seed} {operation.label}".encode())
             self._attack(Probe(crew, base, reached=operation in crew.memory.recipes, seed=seed), budget)
             self._follow_up(operation)
+        return attacks
 
     def _notice_upsert(self, create: Case) -> None:
         """If a create answers with the record that has its name already, a common name could hit the user's."""
@@ -240,6 +289,8 @@ class Run:
         if operation in crew.sender.reached and operation not in crew.memory.recipes and not budget.spent:
             crew.reacher.again(operation)
         elif operation not in crew.sender.reached:
+            if self._settings.disposable and destroys(operation):
+                crew.reacher.reopen(operation)
             any(crew.reacher.reach(operation, effort) for effort in range(len(ATTEMPTS)))
         crew.reacher.time = Budget(until=budget.until)
         return self._best(operation)
@@ -294,7 +345,7 @@ class Run:
     def _blocker(self, operation: Operation) -> str:
         furthest, obstacle = self._crew.reacher.furthest.get(operation), self._crew.reacher.obstacles.get(operation)
         if furthest is None:
-            return obstacle or "the time was up before it was tried"
+            return obstacle or f"{'the run stopped' if self.stopped else 'the time was up'} before it was tried"
         response = furthest.response
         text = self._crew.sender.env.runner.redactor.text(response.text[:10_000])  # before a secret is cut in two
         answer = f"answered {response.status}: {' '.join(text.split())[:200]}".removesuffix(": ")

@@ -1,28 +1,35 @@
-"""Sending one case whose prerequisites have been sent, and noticing when the server or our access is gone."""
+"""Sending one case whose prerequisites have been sent, past the guard and with older data watched."""
 
 from __future__ import annotations
 
 import itertools
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pytest_apifuzz.engine.care import Care
+from pytest_apifuzz.engine.care import Care, Evidence
+from pytest_apifuzz.engine.health import Health
+from pytest_apifuzz.engine.older import OlderRecords
 from pytest_apifuzz.engine.results import Environment
-from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable
+from pytest_apifuzz.engine.undo import Undo
+from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, map_leaves
 from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.configured import with_configured
+from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refs import Played, Ref
-from pytest_apifuzz.scenario.model import Configured, Exchange, Step, Unique
+from pytest_apifuzz.knowledge.routes import Shape, only_asks
+from pytest_apifuzz.knowledge.scope import Scope, only_reads
+from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
+from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Api, Operation
+from pytest_apifuzz.wire.messages import Request, Response
 
 CREATION_WAIT = 20
-_RESTART_WAIT = 5
-_WITNESSES = 3
-_JURY = 7
+_SETTLE_SECONDS = 2
 
 
 class Blocked(Exception):
@@ -33,113 +40,111 @@ class Blocked(Exception):
 
 
 class Sender:
-    def __init__(self, api: Api, settings: Settings, care: Care) -> None:
-        self._api, self._settings, self.care = api, settings, care
-        self.env: Environment
-        self.reached: set[Operation] = set()
+    def __init__(
+        self, api: Api, settings: Settings, memory: Memory, *, shared: bool, is_due: Callable[[Operation], bool]
+    ) -> None:
+        """`shared`: other workers use the server too. `is_due`: whether an operation's own test is running."""
+        self._api, self._settings, self._routes, self._shared = api, settings, memory.routes, shared
+        self._scope = Scope(api.operations)
         self._numbers = itertools.count()
-        self._last: Exchange | None = None
-        self._last_write: Exchange | None = None
-        self._witnesses: dict[Operation, Step] = {}
-        """Reads that succeeded and need nothing. If one is refused later, the credentials are dead."""
-        self._excused: set[Operation] = set()
-        self._first_trouble: Exchange | None = None
-        """The first crash or 403 since the last write that succeeded."""
+        self.health = Health()
+        self.reached = self.health.reached
+        self.older = OlderRecords(self._lists, self.health.look)
+        self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
+        evidence = Evidence(memory.recipes, self._is_absent, self.older.holds, is_due)
+        self.care = Care(self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned)
+
+    @property
+    def env(self) -> Environment:
+        return self.health.env
 
     def values(self, operation: Operation) -> Mapping[str, Any]:
         own = self._settings.operations.get(operation.label)
         return {**self._settings.values, **self.env.values, **(own.values if own else {}), **self._settings.pinned}
 
+    def settle_seconds(self, *operations: Operation) -> float:
+        """How long a write may take to become visible, where these operations are involved."""
+        given = [self._settings.for_operation(operation.label).settle for operation in operations]
+        return max(_SETTLE_SECONDS if seconds is None else seconds for seconds in given)
+
     def send(self, case: Case, needs: Mapping[Case, Played], origin: str, sequence: str) -> Played:
         """Raises `Blocked`, `Unsendable`, `Forbidden` or `RunStopped`."""
-        operation = case.operation
+        operation, sent = case.operation, self._resolved(case, needs)
+        step = to_step(sent)
+        path = str(step.target).partition("?")[0]
+        routed = self._api.match(operation.method, path) if operation.path_names else operation
+        if routed and routed is not operation and len(routed.path_names) < len(operation.path_names):
+            raise Unsendable(f"this path belongs to {routed.label}")
+        keyless = self.care.vouch(case, path)
+        if not operation.safe and ("202" in operation.answers or operation not in self.reached):
+            step = replace(step, wait=CREATION_WAIT)
 
+        def guard(request: Request) -> None:
+            if (request.method, request.path) != (operation.method, path):
+                self._vouch_for_adjusted(request)
+
+        def exchange() -> Exchange:
+            return self.health.exchange(step, operation, origin, sequence, guard)
+
+        protects = not (only_reads(operation) or self._settings.disposable or self.env.isolate)
+        exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
+        if case.identity == "user":
+            self.health.note(operation, step, exchanged)
+        return Played(case, sent, exchanged, needs, next(self._numbers))
+
+    def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
         def resolve(_: Pointer, leaf: Any) -> Any:
             if isinstance(leaf, Ref):
                 if (value := needs[leaf.case].select(leaf.selector)) is ABSENT:
                     raise Blocked(needs[leaf.case])
                 return value
             if isinstance(leaf, Configured):
-                return self.values(operation).get(leaf.name)
+                return self.values(case.operation).get(leaf.name)
             return leaf.new() if isinstance(leaf, Unique) else leaf
 
-        sent = replace(case, values=map_leaves(case.values, resolve))
-        step = to_step(sent)
-        path = str(step.target).partition("?")[0]
-        routed = self._api.match(operation.method, path) if operation.path_names else operation
-        if routed and routed is not operation and len(routed.path_names) < len(operation.path_names):
-            raise Unsendable(f"this path belongs to {routed.label}")
-        self.care.vouch(case, path)
-        if not operation.safe and ("202" in operation.answers or operation not in self.reached):
-            step = replace(step, wait=CREATION_WAIT)
-        exchange = self._exchange(step, operation, origin, sequence)
-        if case.identity == "user":
-            self._watch_access(operation, step, exchange)
-        return Played(case, sent, exchange, needs, next(self._numbers))
+        return replace(case, values=map_leaves(case.values, resolve))
 
-    def _exchange(self, step: Step, operation: Operation, origin: str, sequence: str) -> Exchange:
-        patience = time.monotonic() + _RESTART_WAIT
-        while True:
-            exchange = self.env.runner.send(step, origin=origin, operation=operation.label, sequence=sequence)
-            if exchange.response.failure != "unreachable":
-                self._last = exchange
-                return exchange
-            if self._last is None:
-                raise RunStopped(f"cannot reach {exchange.request.base}: {exchange.response.note}")
-            if time.monotonic() > patience:
-                last = _name(self._last)
-                self._last = None
-                raise RunStopped(f"the server went away after {last} and did not come back in {_RESTART_WAIT} s")
-            time.sleep(0.25)
+    def _protecting(self, sent: Case, path: str, keyless: bool, exchange: Callable[[], Exchange]) -> Exchange:
+        operation, adds = sent.operation, self._scope.adds(sent.operation)
+        may_undo = keyless and not (adds or only_asks(operation)) and self.undo.has_read(operation)
+        if self._shared:  # what another worker changes just now would pass for older data
+            if may_undo and operation.method != "POST":
+                raise Forbidden("its change cannot be undone while other workers share the server")
+            return exchange()
+        self.older.survey()
+        if may_undo:
+            try:
+                self.undo.prepare(sent, path)
+            except Forbidden as error:
+                raise Forbidden(f"{error}; {self.care.advice}") from None
+        with self.older.watching(sent, keyless=keyless, adds=adds) as answers:
+            exchanged = exchange()
+            answers.append(exchanged.response)
+        return exchanged
 
-    def check_health(self) -> None:
-        """Raises `RunStopped` if a write has wrecked the server: all that followed would be one fault, misnamed."""
-        first, self._first_trouble = self._first_trouble, None
-        if first is None or self._last_write is None or self.env.isolate:
-            return
-        jury, failing = self._jury(_JURY), list[Exchange]()
-        with suppress(Forbidden):
-            for witness in jury if len(jury) >= _WITNESSES else ():
-                if _is_wreckage(exchange := self._exchange(self._witnesses[witness], witness, "setup", "")):
-                    failing.append(exchange)
-                elif not failing:
-                    return
-        if len(failing) >= max(_WITNESSES, len(jury) // 2 + 1):
-            raise RunStopped(
-                f"the server has been failing since {_name(first)}, and the last write that it accepted was "
-                f"{_name(self._last_write)}: {len(failing)} reads that succeeded now answer "
-                f"{failing[0].response.status}. Exclude the operation that breaks it or, if a transaction stays "
-                "aborted, use apifuzz_isolate."
-            )
+    def _vouch_for_adjusted(self, request: Request) -> None:
+        """A hook has sent it elsewhere, so nothing is known of where its keys came from."""
+        if operation := self._api.match(request.method, request.path):
+            found = operation.route_pattern.fullmatch(request.path)
+            keys = dict(zip(operation.path_names, found.groups() if found else (), strict=False))
+            self.care.vouch(Case(operation, {"path": keys}), request.path)
 
-    def _jury(self, size: int) -> list[Operation]:
-        """Secured ones first, then the latest: the first of a document are often health checks."""
-        return sorted(self._witnesses, key=lambda witness: witness.secured)[::-1][:size]
+    def _send_unguarded(self, case: Case) -> Response:
+        return self.health.exchange(to_step(case), case.operation, "cleanup").response
 
-    def _watch_access(self, operation: Operation, step: Step, exchange: Exchange) -> None:
-        if _is_wreckage(exchange):
-            self._first_trouble = self._first_trouble or exchange
-        elif operation.succeeded(exchange.response.status):
-            self.reached.add(operation)
-            if not operation.safe:
-                self._last_write, self._first_trouble = exchange, None
-                self._excused.clear()
-            elif not operation.path_names and operation not in self._witnesses:
-                self._witnesses[operation] = step
-        elif exchange.response.status == 401 and operation not in self._excused:
-            self._excused.add(operation)
-            for witness in self._jury(_WITNESSES):
-                if self._exchange(self._witnesses[witness], witness, "setup", "").response.status == 401:
-                    cause = f"after {_name(self._last_write)}" if self._last_write else "(have they expired?)"
-                    raise RunStopped(
-                        f"the run lost its access {cause}: {witness.label} succeeded before and now answers 401. "
-                        "Exclude the operation that ends it, or give credentials that can be refreshed."
-                    )
+    def _let_settle(self, operation: Operation) -> None:
+        self.env.runner.pause(self.settle_seconds(operation))
 
+    def _is_absent(self, template: Shape, path: str) -> bool:
+        answers = (self.health.look(read, path) for read in self._routes.at(template, "GET"))
+        return any(a and a.status >= 400 and a.status not in (401, 403, 405) and not is_postponed(a) for a in answers)
 
-def _is_wreckage(exchange: Exchange) -> bool:
-    return exchange.response.status >= 500 or exchange.response.status == 403
-
-
-def _name(exchange: Exchange) -> str:
-    return f"{exchange.request.method} {exchange.request.target[:200]}"
+    def _lists(self) -> dict[Operation, str]:
+        targets = {}
+        for operation in filter(self._scope.is_list, self._routes.operations):
+            with suppress(DocumentDefect, Unsendable):
+                case = with_configured(plausible_case(operation), self.values(operation))
+                if all(isinstance(leaf, Configured) for leaf in case.values.get("path", {}).values()):
+                    targets[operation] = str(to_step(self._resolved(case, {})).target)
+        # Those that the document can write to come first, since only so many are read.
+        return dict(sorted(targets.items(), key=lambda found: not self._scope.is_written(found[0])))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from pytest_apifuzz.engine.addressing import subject, whole_subject
 from pytest_apifuzz.engine.ledger import Ledger
+from pytest_apifuzz.engine.provenance import is_far_fetched
+from pytest_apifuzz.engine.removal import Remover
 from pytest_apifuzz.engine.sender import Blocked, Sender
+from pytest_apifuzz.engine.settling import NO_CACHE
 from pytest_apifuzz.generate.case import Case, Pointer
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.names import Words
@@ -37,26 +41,26 @@ class Stage:
         self._sequence = ""
         self._name_places: defaultdict[Words, set[Pointer]] = defaultdict(set)
         self._used_names: set[int] = set()
-        self.ledger = Ledger(memory, self._send_about)
+        self.ledger = Ledger(Remover(memory, self._send_about), self._let_settle)
 
     @property
     def isolated(self) -> bool:
         return self._sender.env.isolate is not None
 
-    def play(self, case: Case, origin: str) -> Played:
-        """Send the case, after those of its prerequisites that do not exist now."""
+    def play(self, case: Case, origin: str, then: Callable[[Played], Played] = lambda played: played) -> Played:
+        """Send the case, after those of its prerequisites that do not exist now. `then` runs before any rollback."""
         case = replace(case) if case in self._live else case
         self._sequence = str(uuid.uuid4())
         isolate, sent = self._sender.env.isolate, list[Played]()
         try:
             with isolate() if isolate else nullcontext():
                 try:
-                    return self._perform(case, self._live, origin, sent)
+                    return then(self._perform(case, self._live, origin, sent))
                 except Blocked as blocked:
                     reused = any(played not in sent for played in blocked.played.chain())
                     self._forget(blocked.played.case)
                     if reused and (self.renew(case) or self.mend(blocked.played.case) or blocked.played.succeeded):
-                        return self._perform(case, self._live, origin, sent)
+                        return then(self._perform(case, self._live, origin, sent))
                     raise
         finally:
             if isolate:
@@ -94,8 +98,14 @@ class Stage:
         }
 
     def again(self, played: Played, origin: str) -> Played:
-        """Repeat a request on the same resources, even if they have been deleted since."""
-        return self._sender.send(played.case, played.needs, origin, self._sequence)
+        """Repeat a read, and the reads just before it, on the same resources and past any cache that obeys."""
+        needs = dict(played.needs)
+        last_write = max((step.number for step in played.chain() if not only_asks(step.case.operation)), default=0)
+        for case, step in played.needs.items():
+            if step.number > last_write:
+                needs[case] = self.again(step, origin)
+        fresh = played.case.set(("header", NO_CACHE[0]), NO_CACHE[1])
+        return replace(self._sender.send(fresh, needs, origin, self._sequence), case=played.case)
 
     def _perform(self, case: Case, live: Live, origin: str, sent: list[Played]) -> Played:
         needs = {}
@@ -121,7 +131,8 @@ class Stage:
         if played.succeeded:
             self._used_names.update(self._names(played).values())
         updates = not operation.path_names and whole_subject(case)  # as `PUT /pets` does, with the id in its body
-        if played.succeeded and self._memory.created(played) and not (updates and operation.method == "PUT"):
+        creates = played.succeeded and self._memory.created(played) and not (updates and operation.method == "PUT")
+        if creates or self._puts_anew(played):
             self.ledger.add(played)
             return
         self._writes += 1
@@ -132,7 +143,20 @@ class Stage:
         elif aimed_at and (is_item(operation) or updates or not self._memory.routes.may_create(operation)):
             self._altered.add(aimed_at)
             if played.succeeded and is_item(operation):
-                self.ledger.update(played.needs[aimed_at], played.response)
+                self.ledger.update(played.needs[aimed_at], played)
+
+    def _puts_anew(self, played: Played) -> bool:
+        """A PUT that answers 200 has made something if its key was free: deleted earlier, or made up just now."""
+        case, operation = played.case, played.case.operation
+        if not (played.succeeded and operation.method == "PUT" and is_item(operation)):
+            return False
+        key = case.get(("path", operation.path_names[-1]))
+        is_free = isinstance(key, Ref) and self.ledger.was_deleted(played.needs[key.case])
+        return (is_free or is_far_fetched(operation, key)) and bool(self._memory.deletion(case))
+
+    def _let_settle(self, made: Played) -> None:
+        visible = made.exchange.started + made.response.seconds + self._sender.settle_seconds(made.case.operation)
+        self._sender.env.runner.pause(max(visible - time.time(), 0))
 
     def _account_for_deletion(self, played: Played) -> None:
         case, aimed_at = played.case, target(played.case)
@@ -195,7 +219,9 @@ class Stage:
         return sum(made in played.needs for played in self._live.values() if self._memory.is_recipe(played.case)) > 2
 
     def tidy(self) -> None:
-        """Delete all but the unaltered resources of recipes, which later items share."""
+        """Delete all but the unaltered resources of recipes, which later items share. Undo the writes without a key."""
+        undone = self._sender.undo.restore()
+        self._forget(*(case for case in self._live if case.operation in undone))
         self._forget(*self._altered, *(case for case in self._live if not self._memory.is_recipe(case)))
         self._altered.clear()
         in_use = {needed for played in self._live.values() for needed in played.needs}
@@ -215,6 +241,7 @@ class Stage:
         self._live.clear()
         self.tidy()
         self.ledger.insist()
+        self._sender.undo.forget()
 
     @contextmanager
     def anew(self) -> Iterator[None]:

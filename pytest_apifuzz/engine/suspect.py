@@ -44,6 +44,8 @@ class Suspect:
     blamed: Operation | None = None
     circumstance: str = ""
     """Completes "500 when ..." for a sequence."""
+    patient: bool = False
+    """It counts only because it was still there after a wait."""
 
     @property
     def operation(self) -> Operation:

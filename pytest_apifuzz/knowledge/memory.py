@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pytest_apifuzz.errors import DocumentDefect
@@ -37,7 +37,7 @@ class Memory:
         """The smallest request that worked and, for a create, the fullest."""
         self.successes: dict[Operation, Played] = {}
         self._answer_201: set[Operation] = set()
-        self._addresses: dict[tuple[Case, str], tuple[Case, PathValues] | None] = {}
+        self._addresses: dict[tuple[Case, str], list[tuple[Case, PathValues]]] = {}
 
     def remember(self, smallest: Played, fullest: Played | None) -> None:
         successes = [smallest, fullest] if fullest else [smallest]
@@ -85,12 +85,25 @@ class Memory:
                 mine, theirs = shared[-1]
                 path[mine] = replace(sent_by(creator, ("path", theirs)), ours=True, home=True)
                 return replace(case.set(("path",), path), after=())
+        return next(self._aimed(creator, method), None)
+
+    def addresses(self, creator: Case, method: str) -> list[Case]:
+        """The same on every path that leads there, as `/comments/{id}` does beside `/posts/{post}/comments/{id}`."""
+        cases = filter(None, (self.about(creator, method), *self._aimed(creator, method)))
+        return list({case.operation: case for case in cases}.values())
+
+    def lists_of(self, maker: Operation) -> list[Case]:
+        """Reads of all things of the kind that this operation makes, whatever their parent."""
+        kind = noun(shape(maker))
+        reads = (op for op in self.routes.operations if op.method == "GET" and not op.path_names)
+        samples = (self._sample(read) for read in reads if noun(shape(read)) == kind)
+        return [replace(case, after=()) for case in samples if case and not any(refs(case))]
+
+    def _aimed(self, creator: Case, method: str) -> Iterator[Case]:
         for model in self.recipes.get(creator.operation, ())[:1]:
             if (model, method) not in self._addresses:
-                self._addresses[model, method] = self._address(model, method)
-            if found := self._addresses[model, method]:
-                return self._aim(*found, model, creator)
-        return None
+                self._addresses[model, method] = list(self._find_addresses(model, method))
+            yield from (self._aim(*found, model, creator) for found in self._addresses[model, method])
 
     def deletion(self, creator: Case) -> Case | None:
         """A request that deletes what `creator` makes: by its path, else by a key in the query or the body."""
@@ -114,7 +127,7 @@ class Memory:
                 return replace(case.set(("path",), path), after=(creator,))
         return None
 
-    def _address(self, model: Case, method: str) -> tuple[Case, PathValues] | None:
+    def _find_addresses(self, model: Case, method: str) -> Iterator[tuple[Case, PathValues]]:
         maker = model.operation
         below = (*shape(maker), "{}")
 
@@ -125,8 +138,7 @@ class Memory:
         items = [op for op in self.routes.operations if op.method == method and is_item(op) and is_related(op)]
         for operation in sorted(items, key=lambda op: (shape(op) != below, len(shape(op)))):
             if (case := self._sample(operation)) and (path := self.binder.address(case, model)):
-                return case, path
-        return None
+                yield case, path
 
     def _sample(self, operation: Operation) -> Case | None:
         try:

@@ -23,6 +23,11 @@ def words(name: str) -> Words:
     return tuple(_stemmer.stemWords(found))
 
 
+def plain_words(name: str) -> list[str]:
+    """As they are written, in lower case."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def vocabulary(text: str) -> frozenset[str]:
     return frozenset(words(text))
 

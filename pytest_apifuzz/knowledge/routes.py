@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from pytest_apifuzz.knowledge.names import KEYS, PEOPLE, Words, unwrapped, vocabulary, words
+from pytest_apifuzz.knowledge.names import KEYS, Words, unwrapped, vocabulary, words
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Operation
 
 Shape = tuple[str, ...]
@@ -16,12 +16,10 @@ Shape = tuple[str, ...]
 _CREATING = vocabulary("create new add register upload")
 _ASKING = vocabulary("search filter query count find list paginate lookup validate check preview history get")
 _DELETING = vocabulary("delete remove destroy")
-_DESTROYING = _DELETING | vocabulary("purge clear reset wipe truncate drop flush prune shutdown restart")
+_DESTROYING = _DELETING | vocabulary(
+    "purge erase empty expunge clear reset wipe truncate drop flush prune shutdown restart"
+)
 _CHANGING = vocabulary("update edit modify patch change set save rename")
-_SELF = vocabulary("me self user account profile whoami session")
-_MINE = vocabulary("current my own logged in authenticated")
-_ACCESS = vocabulary("logout signout password revoke deactivate")
-_ACCOUNTS = PEOPLE | vocabulary("token session credential key client")
 _FILLER = _CREATING | _ASKING | vocabulary("by all bulk")
 
 _MOST_ACTIONS = 4
@@ -124,21 +122,13 @@ def deletes(operation: Operation) -> bool:
     return operation.method == "DELETE" or (not operation.safe and bool(_last_words(operation) & _DELETING))
 
 
-def endangers_access(operation: Operation) -> bool:
-    """Whether it acts on the caller's own account or session: `DELETE /me`, `POST /logout`, `DELETE /users`."""
-    if only_asks(operation) or operation.path_names:
-        return False
-    last = set(words(shape(operation)[-1]))
-    if last & _ACCESS:
-        return True
-    if destroys(operation):
-        return bool((last | set(noun(shape(operation)[:-1]) if last <= _DESTROYING else ())) & (_SELF | {"token"}))
-    return operation.method != "POST" and bool(last & _SELF) and last <= _SELF | _MINE
+def says_create(operation: Operation) -> bool:
+    return bool(_last_words(operation) & _CREATING)
 
 
-def is_account(segments: Shape, variable: str) -> bool:
-    """Whether the key after these segments names something that the run's own access may depend on."""
-    return not _ACCOUNTS.isdisjoint((*noun(segments), *words(variable)[:1]))
+def alters(operation: Operation) -> bool:
+    """Whether its last segment has a verb that changes or destroys."""
+    return bool(_last_words(operation) & (_CHANGING | _DESTROYING))
 
 
 class Routes:
@@ -194,6 +184,6 @@ class Routes:
             # Beneath a resource, an accepted verb is an action on it; an accepted plural is a new child.
             or ("202" in operation.answers and (not operation.path_names or shape(operation)[-1].endswith("s")))
             or (*shape(operation), "{}") in self._by_shape
-            or bool(_last_words(operation) & _CREATING)
+            or says_create(operation)
             or (operation.method == "POST" and bool(self.at(shape(operation), "GET")))
         )

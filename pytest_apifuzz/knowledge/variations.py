@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, leaves
-from pytest_apifuzz.generate.fields import fields_of
+from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import plausible, provided, unique_for
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import vocabulary, words
+from pytest_apifuzz.knowledge.names import Words, vocabulary, words
 from pytest_apifuzz.knowledge.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.knowledge.routes import common_length, destroys, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.scenario.model import Unique
@@ -25,6 +25,7 @@ _CRIPPLING = vocabulary(
 _PAGE_SIZES = set(map(words, ("limit", "per_page", "page_size", "size", "max_results", "take", "top", "count")))
 _LONG_PAGE = 100
 _MOST_BRANCHES = 4
+_MOST_KEY_PLACES = 3
 _MOST_BY_WORD, _MOST_BY_RESOURCE = 4, 12
 
 
@@ -97,6 +98,22 @@ def with_path_values(case: Case) -> Case:
         if field.pointer[:-1] == ("body",) and words(field.name) in given:
             case = case.set(field.pointer, given[words(field.name)])
     return case
+
+
+def with_own_key(case: Case, places: Sequence[Pointer], kind: Words, memory: Memory) -> Iterator[Case]:
+    """The case with a key of the run's own in one of these places: a created one, a new one, or none at all."""
+    for pointer in places[:_MOST_KEY_PLACES]:
+        with suppress(DocumentDefect):
+            filled = apply(case, Change(pointer, 1, "", "", breaks_schema=False))
+            if slot := memory.binder.slots(filled).get(pointer):
+                slots = (slot, slot.for_kind(kind)) if kind else (slot,)
+                found = (ref for each in slots for ref in memory.binder.alternatives(each, filled) if ref.ours)
+                yield from (filled.set(pointer, ref) for ref in list(dict.fromkeys(found))[:2])
+            field = next((field for field in fields_of(filled) if field.pointer == pointer), None)
+            if not (field and field.required) and case.get(pointer) is not ABSENT:
+                yield case.set(pointer, ABSENT)
+            if field and (fresh := unique_for(field.schema, field.name)):
+                yield filled.set(pointer, fresh)
 
 
 def same_as(create: Case, pointer: Pointer) -> Ref:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TextIO
@@ -73,9 +75,9 @@ class Campaign:
         isolate = fixtures.isolated if fixtures.isolate else None
         outcome = self._run.test(operation, Environment(runner, fixtures.values, isolate, lasting, in_process))
 
-        blocker = outcome.blocker and printable(self._redactor.text(outcome.blocker))
+        blocker = self._shown(outcome.blocker)
         left_out = self._session.processes > 1 and runs_last(operation)
-        record = OperationRecord(fuzzed=not left_out, reached=outcome.reached, blocker=blocker, ran=not left_out)
+        record = OperationRecord(fuzzed=outcome.tested, reached=outcome.reached, blocker=blocker, ran=not left_out)
         self._news.merge(Results(operations={operation.label: record}))
         with suppress(DocumentDefect):  # then it is the blocker
             self._news.notes += [f"left out of {operation.label}: {defect}" for defect in operation.inputs.defects]
@@ -106,10 +108,21 @@ class Campaign:
             news.coerced = sum(run.coerced for run in runs) - self._coerced
             self._coerced += news.coerced
             for run in runs if clean_up else ():
-                news.merge(Results(notes=list(map(text, run.notes)), leftovers=list(map(text, run.leftovers))))
+                records = {
+                    operation.label: OperationRecord(reached=outcome.reached, blocker=self._shown(outcome.blocker))
+                    for operation, outcome in run.unfinished().items()
+                }
+                left, run.leftovers[:] = (
+                    [_short_paths(text(line)) for line in run.leftovers],
+                    [],
+                )  # each is counted, so each is sent once
+                news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
             if clean_up and self._settings.write_passing:
                 news.passing = [native.dump(scenario, self._redactor) for scenario in self._run.passing()]
             self._publish()
+
+    def _shown(self, blocker: str | None) -> str | None:
+        return blocker and printable(self._redactor.text(blocker))
 
     def _new_run(self, variant: str) -> Run:
         return Run(
@@ -174,6 +187,8 @@ class Campaign:
         assert self._runner
         live = None if self._runner.transport.in_process else self._runner.credentials
         record = FindingRecord.of(finding, self._redactor, live)
+        places = self._runner.credentials["user"].places()
+        record = replace(record, has_credentials=any(location != "query" for location, _ in places))
         self._records[finding.name] = record = self._document.triage.judge(record)
         write_replays([record], self._settings)
         self._news.findings.append(record)
@@ -206,3 +221,8 @@ class Campaign:
         implied = fixtures.target is None
         url = runner.transport.base if implied else configuration.options.get("url")
         return [self._redactor.text(word) for word in configuration.replay_command(self._document.source, url)]
+
+
+def _short_paths(line: str) -> str:
+    """Only after redacting: half a secret would not be recognised."""
+    return re.sub(r"(/\S{119})\S*?(?=:?(?: |$))", r"\1", line)

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from pytest_apifuzz.replay import native
 from pytest_apifuzz.replay.curl import curl_as
+from pytest_apifuzz.replay.markers import redacted_exchanges
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 
@@ -51,12 +52,14 @@ class FindingRecord:
     state: State = "new"
     excuse: str | None = None
     """The known bug's file, or the ignore rule's reason."""
+    has_credentials: bool = True
+    """Whether the user's requests were sent with headers or cookies that its exchanges do not show."""
 
     @classmethod
     def of(cls, finding: Finding, redactor: Redactor, live: Mapping[str, Credentials] | None) -> FindingRecord:
         """Not yet triaged. `live` has the credentials of a target that curl can reach."""
         claim = finding.claim
-        exchanges = tuple(redacted(seen, redactor) for seen in finding.exchanges)
+        exchanges = redacted_exchanges(finding.exchanges, redactor)
         last = exchanges[-1]
         return cls(
             name=finding.name,
@@ -133,7 +136,7 @@ class OperationRecord:
 
 @dataclass
 class Results:
-    """One document's run, or a part of it. Counts add up in a merge; nothing else is listed twice."""
+    """One document's run, or a part of it. Counts and leftovers add up in a merge; nothing else is listed twice."""
 
     title: str = ""
     seed: int | None = None
@@ -181,7 +184,8 @@ class Results:
             if finding.name not in by_name or finding.reproduced > by_name[finding.name].reproduced:
                 by_name[finding.name] = finding
         self.findings = list(by_name.values())
-        for name in "unselected", "mended", "notes", "leftovers", "edges", "passing":
+        self.leftovers += other.leftovers  # two resources may read the same
+        for name in "unselected", "mended", "notes", "edges", "passing":
             setattr(self, name, list(dict.fromkeys([*getattr(self, name), *getattr(other, name)])))
 
     def to_json(self) -> str:

@@ -149,6 +149,7 @@ class Runner:
             allowed, started = min(timeout, max(self._seconds_left(), _SHORTEST_TIMEOUT)), time.time()
             response = self.transport.send(request, credentials, allowed)
             self.requests += 1
+            self.redactor.observe(request, response)
             if response.failure and allowed < timeout and response.seconds >= allowed * 0.9:
                 raise Forbidden("the time is up")  # our haste is no fault of the server's
             exchange = Exchange(request, response, identity, operation, origin, sequence, started)

@@ -263,7 +263,7 @@ def test_a_crash_that_takes_a_sequence_is_found_with_just_its_steps(build):
 @pytest.mark.parametrize(("kind", "found"), [("right", []), ("nothing", [("GET /notes/{id}", "use-after-delete")])])
 def test_a_configured_id_is_not_mistaken_for_the_resource_that_was_deleted(setting, kind, found):
     service = deleting(kind)
-    users_own = fuzz(service.document, service, exclude="DELETE", cases=1).exchanges[0].response.json["id"]
+    users_own = fuzz(service.document, service, exclude="DELETE", cases=1).sent("POST /notes")[0].response.json["id"]
     assert fuzz(service.document, service, **{setting: {"note_id": users_own}}).found == found
 
 

@@ -1,0 +1,229 @@
+"""What a write would act on if it named nothing that the run owns, as far as the document tells."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.knowledge.names import PEOPLE, Words, plain_words, vocabulary, words
+from pytest_apifuzz.knowledge.routes import (
+    Routes,
+    Shape,
+    alters,
+    destroys,
+    is_item,
+    noun,
+    only_asks,
+    per_operation,
+    positions,
+    says_create,
+    shape,
+)
+from pytest_apifuzz.spec.model import Operation
+
+# These lists hold words as they are written: `/user` is the caller, `/users` is everybody, and `/deleted` is a list.
+_CALLER = {"me", "my", "mine", "self", "myself", "whoami"}
+_CALLER_UNLESS_KEYED = {"user", "account", "profile", "session", "identity"}
+_LEAVING = {"logout", "logoff", "signout", "signoff", "impersonate", "impersonation", "sudo"}
+_ACCESS = {"password", "passwd", "passphrase", "credential", "credentials", "mfa", "fa", "otp", "totp", "apikey"}
+_ACCESS |= {"revoke", "deactivate", "unregister", "deregister"}
+_ACCESS_IF_ALTERED = {"token", "tokens", "key", "keys", "secret", "email", "username", "login", "sessions", "auth"}
+_REPLACING = {"rotate", "regenerate", "renew", "roll", "invalidate", "expire", "disable", "lock", "end", "terminate"}
+_EVERYTHING = {"all", "every", "everything"}
+_UNCOUNTED = {"settings", "preferences", "prefs", "options", "details", "credentials", "defaults", "sms", "alias"}
+_DELETING = {"delete", "remove", "destroy", "purge", "erase", "wipe"}
+_JUDGING = {"check", "validate"}
+_BATCH = {"bulk", "batch"}
+
+_HOLDERS_OF_ACCESS = vocabulary("user account client")
+_ACCOUNTS = PEOPLE | _HOLDERS_OF_ACCESS | vocabulary("token session credential key admin role permission grant")
+_TENANTS = vocabulary("tenant realm organization organisation org workspace")
+
+
+class Scope:
+    def __init__(self, operations: Sequence[Operation]) -> None:
+        """All of the document's operations: an excluded one still tells what a path is."""
+        self._routes = Routes(operations)
+        self._keyed: dict[Shape, set[Words]] = defaultdict(set)
+        """The paths that a record's key follows, each with the names of that key."""
+        self._tenants: set[Shape] = set()
+        for operation in operations:
+            segments = shape(operation)
+            for name, at in positions(operation).items():
+                self._keyed[segments[:at]].add(words(name))
+                if _HOLDERS_OF_ACCESS.intersection(words("".join(segments[at + 1 : at + 2]))[:1]):
+                    self._tenants.add(segments[:at])
+        self._kinds: set[str] | None = None
+        self.adds = per_operation(self._adds)
+        self.collection = per_operation(self._collection)
+        self.is_about_caller = per_operation(self._is_about_caller)
+
+    def is_kind(self, kind: Words) -> bool:
+        """Whether the API holds many things of this kind."""
+        if self._kinds is None:
+            many = [shape(op) for op in self._routes.operations if self.is_list(op) or self._adds_to_many(op)]
+            keyed = [segments for segments, names in self._keyed.items() if not names <= {("version",), ("locale",)}]
+            self._kinds = {word for segments in (*many, *keyed) for word in noun(segments)[-1:]}
+        return bool(kind) and kind[-1] in self._kinds
+
+    def key_names(self, kind: Words) -> set[Words]:
+        """What paths call the key of such a thing: `sku`, given `/products/{sku}`."""
+        return {name for segments, names in self._keyed.items() if noun(segments)[-1:] == kind[-1:] for name in names}
+
+    def is_list(self, operation: Operation) -> bool:
+        segments = shape(operation)
+        if operation.method != "GET" or is_item(operation):
+            return False
+        if not only_reads(operation):
+            return False
+        return segments in self._keyed or _is_plural(segments[-1]) or _answers_with_array(operation)
+
+    def is_written(self, listing: Operation) -> bool:
+        return shape(listing) in self._keyed or bool(self._routes.at(shape(listing), "POST", "PUT", "PATCH", "DELETE"))
+
+    def is_tenant(self, collection: Shape) -> bool:
+        """Whether each of its members has accounts of its own, so that one of them may hold the run's."""
+        return collection in self._tenants
+
+    def _adds_to_many(self, operation: Operation) -> bool:
+        last = shape(operation)[-1]
+        return self.adds(operation) and (_is_plural(last) or says_create(operation))
+
+    def _adds(self, operation: Operation) -> bool:
+        """Whether it makes a new thing beside the old ones. A 201 is no proof: some frameworks give it to any POST."""
+        segments = shape(operation)
+        said = set(plain_words(segments[-1]))
+        if operation.method != "POST" or is_item(operation):
+            return False
+        has_verb = only_asks(operation) or alters(operation)
+        if segments in self._keyed:
+            return _is_plural(segments[-1]) or not has_verb
+        if has_verb:
+            return False
+        if said & (_EVERYTHING | _UNCOUNTED | _REPLACING):
+            return False
+        if says_create(operation) or (_is_plural(segments[-1]) and len(said) == 1):
+            return True
+        if not (self._routes.may_create(operation) and _has_body(operation)):
+            return False
+        # Directly beneath a collection stand its actions, as in /posts/archive.
+        beside_keys = segments[:-1] in self._keyed or _is_plural("".join(segments[-2:-1]))
+        return said <= _BATCH if beside_keys else _is_plural(segments[-1]) or not self._names_caller(segments)
+
+    def _collection(self, operation: Operation) -> Words:
+        """The kind of thing that it may change all of, unless it is given a key. Empty if it is about no such kind."""
+        segments, rest = shape(operation), _after_keys(operation)
+        if self.adds(operation) or not rest:
+            return ()
+        # /notifications may as well be one page of settings. Only its read can tell.
+        reads = self._routes.at(segments, "GET")
+        is_open = bool(reads) and not (_answers_with_array(reads[0]) or self._routes.at(segments, "POST"))
+        if is_open and segments not in self._keyed and operation.method in ("PUT", "PATCH"):
+            rest = rest[:-1]
+        named = [(word,) for segment in reversed(rest) for word in reversed(words(segment)) if self.is_kind((word,))]
+        if not named and operation.method != "POST" and not reads and _is_plural(segments[-1]):
+            return noun(segments)
+        return named[0] if named else ()
+
+    def _is_about_caller(self, operation: Operation) -> bool:
+        """Whether, without a key, it acts on the caller's own account, session or credentials."""
+        segments, rest = shape(operation), _after_keys(operation)
+        said = {word for segment in rest for word in plain_words(segment)}
+        if said & _ACCESS or ends_session(operation):
+            return segments not in self._keyed or not self.adds(operation)
+        if self.adds(operation):
+            return False
+        changes = operation.method != "POST" or alters(operation) or bool(said & _REPLACING)
+        if changes and said & _ACCESS_IF_ALTERED:
+            return True
+        if not changes and set(plain_words(segments[-1])) <= _CALLER_UNLESS_KEYED and not self._names_caller(rest[:-1]):
+            return bool(self._routes.at(segments, "GET"))  # otherwise POST /user signs up, and POST /session logs in
+        return self._names_caller(segments, start=len(segments) - len(rest))
+
+    def _names_caller(self, segments: Shape, start: int = 0) -> bool:
+        for index, segment in enumerate(segments[start:], start + 1):
+            said = set(plain_words(segment))
+            if said & _CALLER or (said & _CALLER_UNLESS_KEYED and segments[:index] not in self._keyed):
+                return True
+        return False
+
+
+def is_account(collection: Shape, variable: str = "") -> bool:
+    """Whether a member of this collection is something that the run's own access may depend on."""
+    beneath_caller = not (_CALLER | _CALLER_UNLESS_KEYED).isdisjoint(plain_words("/".join(collection[-2:])))
+    about = (*noun(collection), *words(variable)[:1])
+    return is_account_kind(about) or (beneath_caller and (about[:1] == ("email",) or not _is_plural(collection[-1])))
+
+
+def is_account_kind(kind: Words) -> bool:
+    return not _ACCOUNTS.isdisjoint(kind)
+
+
+def is_tenant_kind(kind: Words) -> bool:
+    return not _TENANTS.isdisjoint(kind[-1:])
+
+
+@per_operation
+def only_reads(operation: Operation) -> bool:
+    """A safe method, unless the path says otherwise, as `GET /posts/{id}/delete` does."""
+    return operation.safe and not ends_session(operation) and not says_delete(operation)
+
+
+@per_operation
+def says_delete(operation: Operation) -> bool:
+    said = plain_words(shape(operation)[-1])
+    return destroys(operation) or (operation.method == "GET" and not _DELETING.isdisjoint(said[:1] + said[-1:]))
+
+
+@per_operation
+def searches(operation: Operation) -> bool:
+    """Whether the ids in its body only select what to show. To check or validate may also mean to mark."""
+    said = set(plain_words(shape(operation)[-1]))
+    return operation.method == "POST" and only_asks(operation) and not said & (_JUDGING | {"and", "or", "replace"})
+
+
+@per_operation
+def judges(operation: Operation) -> bool:
+    """`POST /posts/validate`, which is about its body and not about the posts that exist."""
+    said = set(plain_words(shape(operation)[-1]))
+    return only_asks(operation) and said <= _JUDGING and _has_body(operation)
+
+
+@per_operation
+def ends_session(operation: Operation) -> bool:
+    said = plain_words(shape(operation)[-1])
+    return not _LEAVING.isdisjoint((*said, *map("".join, pairwise(said))))
+
+
+@per_operation
+def takes_over_session(operation: Operation) -> bool:
+    """To act as another user ends the caller's own session on some servers, whoever that user is."""
+    return any(word.startswith(("impersonat", "sudo")) for word in plain_words(shape(operation)[-1]))
+
+
+@per_operation
+def says_everything(operation: Operation) -> bool:
+    return not _EVERYTHING.isdisjoint(plain_words("/".join(_after_keys(operation))))
+
+
+def _after_keys(operation: Operation) -> Shape:
+    return shape(operation)[max(positions(operation).values(), default=-1) + 1 :]
+
+
+def _is_plural(segment: str) -> bool:
+    last = "".join(plain_words(segment)[-1:])
+    return last.endswith("s") and not last.endswith(("ss", "us", "is")) and last not in _UNCOUNTED
+
+
+def _has_body(operation: Operation) -> bool:
+    with suppress(DocumentDefect):
+        return bool(operation.inputs.bodies)
+    return False
+
+
+def _answers_with_array(operation: Operation) -> bool:
+    answer = operation.answer_for(200)
+    return any("array" in content.schema.main.types for content in (answer.contents[:1] if answer else ()))
