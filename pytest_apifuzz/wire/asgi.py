@@ -14,7 +14,7 @@ from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
 from pytest_apifuzz.wire.crashes import CrashWatch, Overdue, alarm, describe
 from pytest_apifuzz.wire.loops import current_loop, wait_for
 from pytest_apifuzz.wire.messages import Response
-from pytest_apifuzz.wire.mounting import mounted_at
+from pytest_apifuzz.wire.mounting import configured_root, mounted_at
 
 Message = dict[str, Any]
 AsgiApp = Callable[..., Awaitable[None]]
@@ -35,7 +35,8 @@ class AsgiChannel(Channel):
         client: tuple[str, int] | None = ("127.0.0.1", 50000),
     ) -> None:
         self._app, self._state, self._run, self._client = app, state, run, client
-        self.root = root_path.rstrip("/")
+        self._clients_root = root_path.rstrip("/")
+        self.root = self._clients_root or configured_root(app)
 
     def exchange(self, outgoing: Outgoing) -> Response:
         incoming = AppAnswer(outgoing)
@@ -83,7 +84,7 @@ class AsgiChannel(Channel):
     def _scope(self, outgoing: Outgoing) -> Message:
         address = urlsplit(outgoing.origin)
         path, _, query = outgoing.target.partition("?")
-        root = mounted_at(self.root, unquote(outgoing.root))
+        root = mounted_at(self._clients_root, unquote(outgoing.root))
         if outgoing.root:  # The path holds the whole root, so that the app can take it off.
             path = quote(root) + path.removeprefix(outgoing.root)
         headers = {"host": address.netloc} | {key: value.strip(" \t") for key, (_, value) in outgoing.headers.items()}

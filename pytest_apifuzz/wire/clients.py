@@ -9,11 +9,13 @@ import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 from pytest_apifuzz.wire.auth_command import Entry, header_entries
 from pytest_apifuzz.wire.channel import Channel
 from pytest_apifuzz.wire.credentials import Session
-from pytest_apifuzz.wire.wsgi import WsgiChannel, configured_root
+from pytest_apifuzz.wire.mounting import configured_root
+from pytest_apifuzz.wire.wsgi import WsgiChannel
 
 _LIBRARY_HEADERS = ("accept", "accept-encoding", "connection", "user-agent", "host")
 
@@ -98,7 +100,8 @@ def _django_client(client: Any, channel: Channel) -> Client:
     def session() -> list[Entry]:
         # REST framework has no public way to read what `credentials()` was given.
         headers = _environ_headers(client.defaults | getattr(client, "_credentials", {}))
-        return _session(headers, ((name, cookie.coded_value) for name, cookie in client.cookies.items()))
+        entries = _session(headers, ((name, cookie.coded_value) for name, cookie in client.cookies.items()))
+        return entries + [Entry("query", *pair) for pair in parse_qsl(client.defaults.get("QUERY_STRING", ""))]
 
     host = client.defaults.get("HTTP_HOST") or client.defaults.get("SERVER_NAME")
     return Client(host and f"http://{host}", channel, session)

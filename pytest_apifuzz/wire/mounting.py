@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from pytest_apifuzz.spec.model import base_path
 from pytest_apifuzz.wire.channel import Channel, Outgoing
 from pytest_apifuzz.wire.messages import Response
 
@@ -31,9 +32,9 @@ class Mounting:
         self._channel = channel
         self._learned: dict[tuple[_Mount, ...], _Mount] = {}
 
-    def exchange(self, outgoing: Outgoing, base_path: str) -> Response:
-        """Until a request has found its route, one that finds none is tried in the other ways."""
-        own, base = (path if _is_below(outgoing.target, path) else "" for path in (self._channel.root, base_path))
+    def exchange(self, outgoing: Outgoing, path: str) -> Response:
+        """Until a request below the base `path` has found its route, one that finds none is tried in other ways."""
+        own, base = (root if _is_below(outgoing.target, root) else "" for root in (self._channel.root, path))
         if not (own or base):
             return self._channel.exchange(outgoing)
         mounts = _mounts(own, base)
@@ -65,6 +66,18 @@ class Mounting:
 
     def _send(self, mount: _Mount, outgoing: Outgoing) -> Response:
         return self._channel.exchange(mount.applied_to(outgoing))
+
+
+def configured_root(app: object) -> str:
+    """Flask's APPLICATION_ROOT, or FastAPI's root path or first server."""
+    match getattr(app, "config", None), getattr(app, "root_path", None), getattr(app, "servers", None):
+        case ({"APPLICATION_ROOT": root}, _, _):  # Flask's `root_path` is a folder.
+            return base_path(root or "")
+        case (_, str(root), _) if root:
+            return base_path(root)
+        case (_, _, [{"url": str(url)}, *_]):
+            return base_path(url)
+    return ""
 
 
 def mounted_at(clients_root: str, root: str) -> str:

@@ -34,8 +34,8 @@ class Certificates:
 
     def __bool__(self) -> bool:
         """Whether the identity has a certificate that is known to be a credential."""
-        if self.identity == "user" and self._user_has_one and self.api:
-            return any(operation.certificate_suffices for operation in self.api.operations)
+        if self.identity == "user":
+            return self._user_has_one and self._suffices_somewhere
         return self.identity == "other" and bool(self.settings and self.settings.other_client_cert)
 
     @property
@@ -46,6 +46,10 @@ class Certificates:
     def _user_has_one(self) -> bool:
         return bool(self.settings and (self.settings.client_cert or self.settings.client_certs))
 
+    @property
+    def _suffices_somewhere(self) -> bool:
+        return bool(self.api and any(operation.certificate_suffices for operation in self.api.operations))
+
     def holder(self, request: Request) -> Holder:
         """Whose certificate goes with this request."""
         if self.identity == "user":
@@ -53,7 +57,8 @@ class Certificates:
         if self:
             return "other"
         operation = self.api and self.api.match(request.method, request.path)
-        return "nobody" if self.are_all_the_user_has or (operation and operation.certificate_suffices) else "user"
+        suffices = operation.certificate_suffices if operation else self._suffices_somewhere
+        return "nobody" if suffices or self.are_all_the_user_has else "user"
 
     def curl_options(self, request: Request) -> list[str]:
         """The words with which curl makes the same TLS connection."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -14,7 +15,9 @@ from pytest_apifuzz.wire.app_answers import AppAnswer
 from pytest_apifuzz.wire.channel import Channel, Outgoing
 from pytest_apifuzz.wire.crashes import CrashWatch, alarm
 from pytest_apifuzz.wire.messages import Response
-from pytest_apifuzz.wire.mounting import mounted_at
+from pytest_apifuzz.wire.mounting import configured_root, mounted_at
+
+_OF_THE_REQUEST = ("HTTP_", "CONTENT_", "QUERY_STRING")
 
 
 class WsgiChannel(Channel):
@@ -29,6 +32,8 @@ class WsgiChannel(Channel):
         incoming, complete = AppAnswer(outgoing), False
 
         def start_response(status: str, headers: list[tuple[str, str]], exc_info: Any = None) -> Callable[..., Any]:
+            if re.search("[\0\r\n]", status):
+                raise ValueError(f"no server could send the status {status!a}")
             incoming.begin(int(status[:3]), headers)
             if exc_info:
                 watch.error = exc_info[1]
@@ -45,14 +50,8 @@ class WsgiChannel(Channel):
 
     def _environ(self, outgoing: Outgoing) -> dict[str, Any]:
         environ = _environ(outgoing)
-        own = {key: value for key, value in self._defaults.items() if not key.startswith("HTTP_")}
+        own = {key: value for key, value in self._defaults.items() if not key.startswith(_OF_THE_REQUEST)}
         return environ | own | {"SCRIPT_NAME": mounted_at(own.get("SCRIPT_NAME", ""), environ["SCRIPT_NAME"])}
-
-
-def configured_root(app: object) -> str:
-    """Flask's APPLICATION_ROOT."""
-    config = getattr(app, "config", None)
-    return str(config.get("APPLICATION_ROOT") or "").rstrip("/") if isinstance(config, Mapping) else ""
 
 
 def _environ(outgoing: Outgoing) -> dict[str, Any]:

@@ -95,6 +95,11 @@ def test_an_answer_to_head_has_the_length_of_the_body_that_it_lacks():
         assert runner.send(Step("HEAD", "/short")).response.status == 200
 
 
+def test_a_line_break_in_the_status_is_a_crash():
+    with runner_on(lambda environ, start_response: start_response("200 a\r\nb", []) and []) as runner:
+        assert runner.send(Step("GET", "/")).response.status == 500
+
+
 def test_an_over_compressed_body_is_cut_off():
     def app(environ, start_response):
         start_response("200 OK", [GZIP])

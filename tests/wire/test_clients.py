@@ -122,7 +122,7 @@ def test_django(pytester):
     """In its own process, because Django's settings are global."""
     script = pytester.makepyfile(
         """
-        import asyncio
+        import asyncio, time
         import django
         from asgiref.sync import sync_to_async
         from django.conf import settings
@@ -164,11 +164,15 @@ def test_django(pytester):
         async def hang(request):
             await asyncio.sleep(60)
 
-        urlpatterns += [path("echo", echo), path("hang", hang)]
+        urlpatterns += [path("echo", echo), path("hang", hang), path("block", lambda request: time.sleep(60))]
+        urlpatterns += [path("query", lambda request: HttpResponse(request.GET.urlencode()))]
+        with runner_on(Client(QUERY_STRING="key=k-123456")) as runner:
+            steps = [Step("GET", "/query?a=1", identity=name) for name in ("user", "anonymous")]
+            print(*(runner.send(step).response.text for step in steps))
         client = AsyncClient(headers={"X-Api-Key": "k-123456"})
         client.cookies["sid"] = "s-123456"
         with transaction.atomic(), runner_on(client) as runner:
-            print(runner.send(Step("GET", "/hang"), timeout=0.2).response.failure)
+            print(*(runner.send(Step("GET", slow), timeout=0.2).response.failure for slow in ("/hang", "/block")))
             for name in ("user", "anonymous"):
                 print(runner.send(Step("POST", "/echo", body=RawBody(b"hello"), identity=name)).response.text)
         """
@@ -179,7 +183,8 @@ def test_django(pytester):
     assert result.outlines == [
         "[200, 200, 403]",
         *["KeyError in crash False"] * 3,
-        "timeout",
+        "a=1&key=k-123456 a=1",
+        "timeout timeout",
         "['/echo', 'hello', 'k-123456', {'sid': 's-123456'}, True]",
         "['/echo', 'hello', None, {}, True]",
     ]

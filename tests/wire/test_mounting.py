@@ -99,6 +99,13 @@ def test_a_404_does_not_lead_to_a_route_outside_the_base_path(method):
     assert not strays
 
 
+def test_fastapis_server_is_believed_before_a_route_that_matches_anything():
+    app = fastapi_app(servers=[{"url": "https://shop.example/api/v1"}])
+    app.get("/{rest:path}")(lambda rest: {"root": "none"})
+    with runner_on(app, api=API) as runner:
+        assert runner.send(Step("GET", "/items/1")).response.json["root"] == "/api/v1"
+
+
 def test_once_the_way_is_known_each_request_is_sent_once():
     app, paths = flask_app(), []
     app.before_request(lambda: paths.append(flask.request.path))

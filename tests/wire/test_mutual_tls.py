@@ -86,6 +86,14 @@ def test_others_go_without_a_certificate_that_says_who_the_user_is(ann, profile,
     assert [answer.json for answer in answers] == ["ann", strangers, strangers, strangers, "ann"]
 
 
+def test_a_path_that_fits_no_operation_is_sent_without_it_too(ann):
+    with (
+        server(ssl.CERT_OPTIONAL) as url,
+        runner_on(url, {"Authorization": TOKEN}, api=api_of(document(a=[CERT])), **ann) as runner,
+    ):
+        assert runner.send(Step("GET", "/a/b", identity="anonymous")).response.text == "null"
+
+
 def test_a_pinned_certificate_is_left_out_too_and_the_second_user_may_have_one(files):
     options = {"client_certs": {"127.0.0.1": {"cert": files / "ann.pem"}}, "other_client_cert": files / "bob.pem"}
     with server(ssl.CERT_OPTIONAL) as url:
