@@ -8,8 +8,7 @@ from datetime import datetime
 import click
 
 from pytest_apifuzz.cli import showing
-from pytest_apifuzz.replay.byhand.history import History
-from pytest_apifuzz.replay.curl import curl
+from pytest_apifuzz.replay.byhand.history import LISTED, History
 
 
 @click.group(invoke_without_command=True)
@@ -21,15 +20,24 @@ def command(context: click.Context) -> None:
 
 
 @command.command("list")
-def list_replays() -> None:
-    """The last 100, newest first. This is the default."""
-    entries = History().latest()
-    for entry in entries:
-        moment = datetime.fromtimestamp(entry.started).isoformat(" ", "seconds")
-        answer = f"{entry.status or '-':>3}  {entry.milliseconds:>5} ms  {entry.verdict:<5}"
-        showing.say(f"{entry.id:>5}  {moment}  {answer}  {entry.method} {entry.url[:200]}")
-    if not entries:
-        showing.tell("The history is empty. `apifuzz replay` adds to it.")
+@click.argument("words", metavar="[WORD]...", nargs=-1)
+@click.option("--page", type=click.IntRange(1), default=1, metavar="N", help=f"Each has {LISTED} replays.")
+def list_replays(words: Sequence[str] = (), page: int = 1) -> None:
+    """The replays that have every WORD, newest first. This is the default."""
+    query = " ".join(f'"{word}"' if " " in word else word for word in words)
+    outcomes, count = History().search(query, (page - 1) * LISTED)
+    for outcome in outcomes:
+        moment = datetime.fromtimestamp(outcome.started).isoformat(" ", "seconds")
+        answer = f"{outcome.response.status or '-':>3}  {outcome.milliseconds:>5} ms  {outcome.verdict:<12}"
+        request = f"{outcome.request.method} {outcome.request.url[:200]}"
+        source = f"[{outcome.came_from}]  " if outcome.came_from else ""
+        showing.say(f"{outcome.history_id:>5}  {moment}  {answer}  {source}{request}")
+    if count > page * LISTED:
+        showing.tell(f"There are {count - page * LISTED} more: `apifuzz history list --page {page + 1}`.")
+    elif not outcomes:
+        showing.tell(
+            "No replay is left to list." if count or words else "The history is empty. `apifuzz replay` adds to it."
+        )
 
 
 @command.command()
@@ -53,8 +61,11 @@ def delete(numbers: Sequence[int]) -> None:
 def export(number: int, to: str) -> None:
     """Print one replay as a replay file for the marker, as a capture of its own, or as a command."""
     history = History()
+    outcome = history.open(number, whole=True)
     if to == "curl":
-        outcome = history.open(number)
-        click.echo(curl(outcome.request, outcome.credential_names))
+        click.echo(outcome.curl)
     else:
         click.echo((history.replay_file(number) if to == "yaml" else history.capture(number)).encode(), nl=False)
+    if to == "yaml":
+        showing.tell(*(f"Configure a value for {name!r}: {where}." for name, where in outcome.needs))
+        showing.tell(*[f'Give the marker expect="{outcome.expect}".'] * bool(outcome.expect), *outcome.test_notes)

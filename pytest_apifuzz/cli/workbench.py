@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import webbrowser
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,7 +30,8 @@ _SETTINGS = ("exclude", "read_only", "out", "verbatim", "origin", "escapes", "ig
 def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bool) -> None:
     """Edit, resend and compare requests in a local page.
 
-    It lists the last run's findings, and each FILE: a HAR capture, a trace, a RESTler log or folder, or a replay file.
+    It lists the last run's findings, and each FILE: a HAR capture, a trace, a RESTler log, a replay file, or a
+    folder of those.
     """
     if find_spec("flask") is None:
         raise UsageError("the workbench needs Flask: pip install 'pytest-apifuzz[workbench]'")
@@ -39,8 +40,10 @@ def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bo
 
     api = load_document(settings) if settings.spec else None
     catalog = Catalog(settings, api, dict.fromkeys(paths))
-    _add_findings(catalog, settings.folder)
-    server, gate = listen(Bench(catalog, Desk(settings, api)), port)
+    bench = Bench(catalog, Desk(settings, api))
+    bench.left_out += _add_findings(catalog, settings.folder)
+    server, gate = listen(bench, port)
+    tell(*(f"Left out: {problem}" for problem in bench.left_out))
     tell(f"{counted(len(catalog.calls), 'request')} on {counted(len(catalog.routes), 'route')}.")
     tell("Whoever has this link can send requests with your credentials. Ctrl+C stops the workbench.")
     say(gate.link)
@@ -50,12 +53,10 @@ def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bo
     server.serve_forever()
 
 
-def _add_findings(catalog: Catalog, folder: Path) -> None:
-    """Nobody named these files, so a broken one does not keep the page from opening."""
-    given = {file.resolve() for file in {call.file for call in catalog.calls}}
+def _add_findings(catalog: Catalog, folder: Path) -> Iterator[str]:
+    """Nobody named these files, so a broken one does not keep the page from opening. Yields what is wrong with it."""
     for file in (file for bugs in sorted(folder.glob("**/bugs")) for file in files.find(bugs)):
         try:
-            if file.resolve() not in given:
-                catalog.add(file)
+            catalog.add(file)
         except UsageError as error:
-            tell(f"Left out: {error}")
+            yield str(error)

@@ -6,6 +6,7 @@ import base64
 import json
 import re
 from collections.abc import Mapping
+from http import HTTPMethod
 from typing import Annotated, Any, Literal, Self
 
 import jsonpath
@@ -96,7 +97,7 @@ def _request(line: Any) -> tuple[str, Text]:
     found = re.fullmatch(rf"({TOKEN.pattern})\s+((?:/|\{{\{{).*)", _string(line).strip())
     if found is None:
         raise ValueError('write "METHOD /path"; the scheme and host belong in "base"')
-    return found[1].upper(), _text(re.sub(r" HTTP/[0-9.]+$", "", found[2]))
+    return found[1], _text(re.sub(r" HTTP/[0-9.]+$", "", found[2]))
 
 
 def _json_path(value: Any) -> Text:
@@ -212,8 +213,11 @@ class _Step(_Content):
             return model.MultipartBody(tuple(model.Part(p.name, content, p.type, p.filename) for p, content in parts))
         return None if self.content() is None else model.RawBody(self.content())
 
-    def step(self) -> model.Step:
+    def step(self, *, generated: bool) -> model.Step:
         method, target = self.request
+        # Methods are case-sensitive, and a document may define `Purge`. But people type `get`, and `purge` too.
+        if method.upper() in HTTPMethod.__members__ or (method.islower() and not generated):
+            method = method.upper()
         saves = {name: save.save() for name, save in self.save.items()}
         recorded = self.recorded.response() if self.recorded else None
         return model.Step(
@@ -275,4 +279,5 @@ class _File(_Table):
     def scenario(self) -> model.Scenario:
         variables = {name: variable.variable() for name, variable in self.vars.items()}
         claim = model.Claim(**self.finding.model_dump()) if self.finding else None
-        return model.Scenario(tuple(step.step() for step in self.steps), variables, self.base, claim)
+        steps = tuple(step.step(generated=bool(claim and claim.group)) for step in self.steps)
+        return model.Scenario(steps, variables, self.base, claim)

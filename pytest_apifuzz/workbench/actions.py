@@ -9,13 +9,14 @@ from typing import Any
 from flask import Blueprint, Response, get_template_attribute, render_template, request, stream_with_context, url_for
 from pydantic import TypeAdapter
 
-from pytest_apifuzz.errors import ApifuzzError
+from pytest_apifuzz.errors import ApifuzzError, UsageError
 from pytest_apifuzz.replay.byhand.bulk import Bulk
+from pytest_apifuzz.replay.byhand.desk import Unfinished
 from pytest_apifuzz.replay.byhand.draft import Refusal
 from pytest_apifuzz.replay.byhand.variables import parse_save
 from pytest_apifuzz.workbench import options, pages
 from pytest_apifuzz.workbench.bench import Run, Sent, bench
-from pytest_apifuzz.workbench.forms import Batch, BulkOrder, Edit, Extraction, Reopening, Variable
+from pytest_apifuzz.workbench.forms import Batch, BulkOrder, Edit, Extraction, KeptDraft, Reopening, Ticket, Variable
 
 blueprint = Blueprint("actions", __name__)
 Json = dict[str, Any]
@@ -24,7 +25,14 @@ Json = dict[str, Any]
 @blueprint.post("/captures")
 def open_capture() -> Json:
     call = bench.add_capture(request.args.get("name", ""), request.get_data())
-    return {"location": url_for("pages.catalog", q=call.file.name)}
+    return {"location": url_for("pages.catalog", file=call.number)}
+
+
+@blueprint.post("/captures/<int:number>/close")
+def close_capture(number: int) -> Json:
+    """A file is named by the number of one of its calls."""
+    bench.close_file(bench.catalog.call(number))
+    return {}
 
 
 @blueprint.post("/reopen")
@@ -37,12 +45,20 @@ def preview() -> str:
     edit = Edit.model_validate(request.json)
     draft = edit.draft()
     try:
-        # The editor shows the rest as it is, and a signature would be masked for its name.
-        filled = bench.desk.preview(draft, masked=False)
+        plan = bench.desk.plan(draft, edit.consent)
     except Refusal as refusal:
         raise edit.placed(refusal) from None
+    # Only known secrets are masked: the editor shows the rest as it is, and a signature would be masked for its name.
+    filled = bench.desk.redactor.request(plan.requests[-1])
     headers = [(name, filled.header(name)) for name, value in edit.headers if "{{" in value and filled.header(name)]
-    return render_template("preview.html", filled=filled, places=edit.templated(), headers=headers, draft=draft)
+    return render_template("preview.html", filled=filled, edit=edit, headers=headers, draft=draft, plan=plan)
+
+
+@blueprint.post("/draft")
+def keep_draft() -> Json:
+    kept = KeptDraft.model_validate(request.json)
+    bench.keep_draft(kept.key, kept.model_dump())
+    return {}
 
 
 @blueprint.post("/options")
@@ -55,13 +71,23 @@ def change_options() -> Json:
 @blueprint.post("/send")
 def send() -> str:
     edit, desk = Edit.model_validate(request.json), bench.own_desk()
-    draft = edit.draft()
-    try:
-        outcome = desk.send(draft, edit.consent)
-    except Refusal as refusal:
-        raise edit.placed(refusal) from None
-    number, finding = bench.results.add(Sent(outcome, desk)), draft.source and draft.source.call.finding
-    return render_template("result.html", outcome=outcome, kept="results", number=number, finding=finding)
+    draft, sending = edit.draft(), bench.sending(edit.ticket)
+    with sending.turn:
+        try:
+            outcome = desk.send(draft, edit.consent, cancelled=sending.cancelled)
+        except Unfinished as unfinished:
+            outcome = unfinished.outcome
+        except Refusal as refusal:
+            raise edit.placed(refusal) from None
+        sending.result, sending.history_id = bench.results.add(Sent(outcome, desk)), outcome.history_id
+    return pages.result(sending.result)
+
+
+@blueprint.post("/cancel")
+def cancel() -> Json:
+    """No further step is sent. One that has left cannot be called back, so its answer still goes to the history."""
+    bench.sending(Ticket.model_validate(request.json).ticket).cancelled.set()
+    return {}
 
 
 @blueprint.post("/results/<int:number>/extract")
@@ -87,9 +113,11 @@ def delete_variable() -> str:
 @blueprint.post("/runs")
 def start_run() -> Json:
     order = BulkOrder.model_validate(request.json)
-    calls = [bench.catalog.call(number) for number in order.calls]
+    calls = [bench.catalog.call(number) for number in dict.fromkeys(order.calls)]
     bulk = Bulk(bench.own_desk(), calls, order.consent, credentials=order.credentials, bodies=order.bodies)
-    return {"run": bench.runs.add(Run(bulk))}
+    for call in calls:
+        bench.rows.pop(call.number, None)
+    return {"run": bench.runs.add(Run(bulk, calls=[call.number for call in calls]))}
 
 
 @blueprint.post("/runs/<int:number>/batch")
@@ -101,8 +129,8 @@ def run_batch(number: int) -> Response:
     def lines() -> Iterator[str]:
         try:
             for row in run.until_stopped(batch):
-                progress = {"totals": run.bulk.totals, "remaining": run.bulk.remaining}
-                yield json.dumps({"call": row.call.number, "cells": cells(row), **progress}) + "\n"
+                kept = bench.rows[row.call.number] = cells(row)
+                yield json.dumps({"call": row.call.number, "cells": kept, **run.progress()}) + "\n"
         except ApifuzzError as error:  # It is too late for an error status.
             yield json.dumps({"message": bench.desk.redactor.text(str(error))}) + "\n"
 
@@ -115,13 +143,31 @@ def stop_run(number: int) -> Json:
     return {}
 
 
+@blueprint.post("/runs/<int:number>/resume")
+def resume_run(number: int) -> Json:
+    """The run's confirmation covers the calls that it has not sent yet."""
+    run = bench.runs[number]
+    run.bulk.resume(bench.own_desk())
+    run.stopped = False
+    return {}
+
+
 @blueprint.post("/history/<int:number>/derive")
 def derive_capture(number: int) -> Json:
-    call = bench.add_capture(f"replay-{number}.har", bench.desk.history.capture(number).encode())
-    return {"location": url_for("pages.editor", number=call.number)}
+    return {"location": url_for("pages.editor", number=bench.derive(number).number)}
 
 
 @blueprint.post("/history/<int:number>/delete")
 def delete_replay(number: int) -> Json:
-    bench.desk.history.delete(number)
+    bench.deleted.append(bench.desk.history.delete(number))
     return {}
+
+
+@blueprint.post("/history/<int:number>/restore")
+def restore_replay(number: int) -> Json:
+    for deleted in bench.deleted:
+        if deleted.number == number:
+            bench.desk.history.restore(deleted)
+            bench.deleted.remove(deleted)
+            return {}
+    raise UsageError(f"replay {number} has not been deleted since the workbench started")

@@ -7,10 +7,10 @@ import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from flask import current_app
 from werkzeug.local import LocalProxy
@@ -19,11 +19,12 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.replay.byhand.bulk import Bulk, Row
 from pytest_apifuzz.replay.byhand.catalog import Call, Catalog
 from pytest_apifuzz.replay.byhand.desk import Desk
+from pytest_apifuzz.replay.byhand.history import Deleted
 from pytest_apifuzz.replay.byhand.outcome import Outcome
 from pytest_apifuzz.replay.byhand.permissions import configured_base
 
 _T = TypeVar("_T")
-_MOST_RECENT = 20
+_MOST_RECENT, _MOST_DRAFTS = 20, 200
 
 
 class Recent(Generic[_T]):
@@ -35,6 +36,13 @@ class Recent(Generic[_T]):
         self._kept[number := next(self._numbers)] = entry
         self._kept.pop(number - _MOST_RECENT, None)
         return number
+
+    def items(self) -> list[tuple[int, _T]]:
+        """The newest first."""
+        return list(self._kept.items())[::-1]
+
+    def discard(self, number: int) -> None:
+        self._kept.pop(number, None)
 
     def __getitem__(self, number: int) -> _T:
         if number not in self._kept:
@@ -50,15 +58,36 @@ class Sent:
 
 
 @dataclass
+class Sending:
+    """One press of Send. The page names it by a ticket, to cancel it or to get its result after a reload."""
+
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    """Held while it is in flight."""
+    result: int | None = None
+    history_id: int | None = None
+
+
+@dataclass
 class Run:
     bulk: Bulk
     stopped: bool = False
     _turn: threading.Lock = field(default_factory=threading.Lock)
+    calls: Collection[int] = ()
 
     def until_stopped(self, batch: Iterator[Row]) -> Iterator[Row]:
         with self._turn:
             while not self.stopped and (row := next(batch, None)):
                 yield row
+
+    def wait(self) -> None:
+        """Until no call is in flight."""
+        with self._turn:
+            pass
+
+    def progress(self) -> dict[str, Any]:
+        bulk = self.bulk
+        return {"totals": bulk.labels, "remaining": bulk.remaining, "remaining_requests": bulk.remaining_requests}
 
 
 class Bench:
@@ -66,15 +95,55 @@ class Bench:
         self.catalog, self.desk = catalog, desk
         self.target = configured_base(desk.settings, desk.api)
         self.results, self.runs = Recent[Sent]("result"), Recent[Run]("run")
-        self._cataloguing = threading.Lock()
+        self.left_out = [problem for folder in catalog.folders for problem in catalog.add_captures_in(folder)]
+        """Why some files were not opened."""
+        self.rows: dict[int, str] = {}
+        """By call, the table cells of its latest replay in bulk."""
+        self.drafts: dict[str, dict[str, Any]] = {}
+        """What each tab's editors hold. It may be secret, so the browser does not store it."""
+        self.deleted: list[Deleted] = []
+        self._sendings: dict[str, Sending] = {}
+        self._cataloguing, self._drafting = threading.Lock(), threading.Lock()
 
     def own_desk(self) -> Desk:
         """For one send or run, so that another tab changes neither its transport nor its last response."""
         return copy.copy(self.desk)
 
+    def sending(self, ticket: str) -> Sending:
+        return self._sendings.setdefault(ticket, Sending()) if ticket else Sending()
+
+    def keep_draft(self, key: str, draft: dict[str, Any]) -> None:
+        """Saves may overtake each other, so each has a `version`."""
+        with self._drafting:
+            kept = self.drafts.pop(key, draft)
+            self.drafts[key] = max(draft, kept, key=lambda each: each["version"])
+            if len(self.drafts) > _MOST_DRAFTS:
+                del self.drafts[next(iter(self.drafts))]
+
     def search(self, query: str) -> dict[str, list[Call]]:
         with self._cataloguing:
             return self.catalog.search(query) if query else dict(self.catalog.routes)
+
+    def latest_run(self, calls: Collection[Call]) -> int | None:
+        """Of those that any of these calls were in."""
+        numbers = {call.number for call in calls}
+        return next((number for number, run in self.runs.items() if not numbers.isdisjoint(run.calls)), None)
+
+    def derive(self, number: int) -> Call:
+        """A replay of the history as the original for later ones. Returns its last step."""
+        scenario = self.desk.history.scenario(number)
+        kind = "replay.yaml" if scenario.claim or scenario.steps[1:] else "har"
+        with self._cataloguing:
+            return self.catalog.add_scenario(f"replay-{number}.{kind}", scenario)[-1]
+
+    def close_file(self, call: Call) -> None:
+        with self._cataloguing:
+            self.catalog.close(call)
+            still_open = {each.number for each in self.catalog.calls}
+        for number, run in self.runs.items():
+            if not still_open.issuperset(run.calls):  # Going on would send what has been closed.
+                run.stopped = True
+                self.runs.discard(number)
 
     def add_capture(self, name: str, content: bytes) -> Call:
         """Returns its first request. The catalog reads files, but a capture may hold secrets: no copy stays."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -10,13 +11,15 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from pytest_apifuzz.replay.byhand.outcome import Outcome
+from pytest_apifuzz.replay.drift import Change
 from pytest_apifuzz.replay.fields import fields_of
-from pytest_apifuzz.report.text import shorten
+from pytest_apifuzz.report.text import counted, shorten
 from pytest_apifuzz.scenario.templates import json_path
-from pytest_apifuzz.wire.messages import Request, Response
+from pytest_apifuzz.wire.messages import Request, Response, is_json, is_xml
 
 _MOST_LINES, _LONGEST_LINE = 1500, 4000
-_MORE = f"(only the first {_MOST_LINES:,} lines are shown)"
+_MORE = f"(only the first {_MOST_LINES:,} lines are shown; “Show all” has the rest)"
+_BINARY_TYPE = re.compile("(image|audio|video|font)/|application/(pdf|zip|gzip|.*protobuf)")
 
 
 class Line(NamedTuple):
@@ -25,6 +28,16 @@ class Line(NamedTuple):
     text: str
     source: str = ""
     """How to extract its value into a variable."""
+    number: str = ""
+    """As the server spelled it, if the value is one."""
+
+
+class _Number(str):
+    """Python would make 1.1 of 1.10, and Infinity of 1e400."""
+
+
+class _Object(list[tuple[str, Any]]):
+    """A dict would lose a repeated key."""
 
 
 class Pair(NamedTuple):
@@ -54,7 +67,29 @@ def body_pairs(outcome: Outcome) -> list[Pair]:
     return _paired(original, replay, changed)
 
 
+def field_changes(outcome: Outcome) -> list[Change]:
+    """With each number as the server spelled it."""
+    original, replay = (
+        {line.key: line.number for line in _json_body(response) or ()} if response and outcome.drift.fields else {}
+        for response in (outcome.recorded, outcome.response)
+    )
+    return [
+        Change(change.path, original.get(change.path) or change.recorded, replay.get(change.path) or change.live)
+        for change in outcome.drift.fields
+    ]
+
+
+def is_binary(message: Request | Response) -> bool:
+    kind, start = message.media_type, message.body[:4096]
+    if kind.startswith("text/") or is_json(kind) or is_xml(kind):
+        return b"\0" in start
+    # The last character may have been cut in two.
+    return bool(_BINARY_TYPE.match(kind)) or b"\0" in start or "\ufffd" in start.decode(errors="replace")[:-1]
+
+
 def text_lines(message: Request | Response) -> list[str]:
+    if message.body and is_binary(message):
+        return [f"(binary: {message.media_type or 'no type'}, {counted(len(message.body), 'byte')})"]
     lines = message.body.decode(errors="backslashreplace").replace("\r\n", "\n").split("\n", _MOST_LINES)
     lines[_MOST_LINES:] = [_MORE] * (len(lines) > _MOST_LINES)
     return [shorten(line, _LONGEST_LINE).expandtabs(4) for line in lines] if message.body else []
@@ -70,12 +105,20 @@ def _paired(original: list[Line], replay: list[Line], changed: set[str]) -> list
 
 
 def _body_lines(response: Response, *, by_field: bool) -> list[Line]:
-    with suppress(RecursionError):
-        if response.json is not None:
-            return _first(_json_lines("$", response.json))
+    if (lines := _json_body(response)) is not None:
+        return lines
     if by_field and (fields := fields_of(response)):
         return _first(Line(path, f"{path}  {value}") for path, value in fields.items())
     return [Line(text, text) for text in text_lines(response)]
+
+
+def _json_body(response: Response) -> list[Line] | None:
+    with suppress(ValueError, RecursionError):
+        spelled = json.loads(
+            response.body, parse_int=_Number, parse_float=_Number, parse_constant=_Number, object_pairs_hook=_Object
+        )
+        return _first(_json_lines("$", spelled))
+    return None
 
 
 def _first(lines: Iterator[Line]) -> list[Line]:
@@ -84,16 +127,20 @@ def _first(lines: Iterator[Line]) -> list[Line]:
 
 
 def _json_lines(path: str, value: Any, indent: str = "", label: str = "", comma: str = "") -> Iterator[Line]:
-    if not (value and isinstance(value, dict | list)):
-        yield Line(path, f"{indent}{label}{json.dumps(value, ensure_ascii=False)}{comma}", path)
+    if isinstance(value, _Number):
+        yield Line(path, f"{indent}{label}{value}{comma}", path, value)
         return
-    opening, closing = "{}" if isinstance(value, dict) else "[]"
+    opening, closing = "{}" if isinstance(value, _Object) else "[]"
+    if not (value and isinstance(value, list)):
+        text = opening + closing if isinstance(value, list) else json.dumps(value, ensure_ascii=False)
+        yield Line(path, f"{indent}{label}{text}{comma}", path)
+        return
     yield Line(f"{path} {opening}", f"{indent}{label}{opening}")
     for index, entry in enumerate(value):
         after = "," * (index < len(value) - 1)
-        if isinstance(value, dict):
-            name = f"{json.dumps(entry, ensure_ascii=False)}: "
-            yield from _json_lines(json_path([entry], path), value[entry], indent + "  ", name, after)
+        if isinstance(value, _Object):
+            name = f"{json.dumps(entry[0], ensure_ascii=False)}: "
+            yield from _json_lines(json_path([entry[0]], path), entry[1], indent + "  ", name, after)
         else:
             yield from _json_lines(f"{path}[{index}]", entry, indent + "  ", "", after)
     yield Line(f"{path} {closing}", f"{indent}{closing}{comma}")

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 from pytest_apifuzz.replay.byhand.bulk import MOST_IN_BATCH
-from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Draft, Refusal
+from pytest_apifuzz.replay.byhand.draft import Draft, Refusal
 from pytest_apifuzz.replay.byhand.permissions import Consent
+from pytest_apifuzz.replay.byhand.placeholders import hidden_values
+from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.wire.redaction import MASK
 from pytest_apifuzz.workbench.bench import bench
+
+ENVIRONMENT = (
+    'To use an environment variable, write token = "${API_TOKEN}" under [tool.apifuzz.values] in pyproject.toml, '
+    "start the workbench again, and write {{ token }} here."
+)
 
 
 class _Form(BaseModel):
@@ -24,10 +32,11 @@ class Ticks(_Form):
     confirmed: bool = False
     any_origin: bool = False
     captured_host: bool = False
+    lend_credentials: bool = False
 
     @property
     def consent(self) -> Consent:
-        return Consent(self.confirmed, self.any_origin, self.captured_host)
+        return Consent(self.confirmed, self.any_origin, self.captured_host, self.lend_credentials)
 
 
 class Edit(Ticks):
@@ -37,7 +46,11 @@ class Edit(Ticks):
     url: str = ""
     headers: tuple[tuple[str, str], ...] = ()
     body: str = ""
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float | None = None
+    """If it is left out, that of the opened request."""
+    senders: tuple[Identity, ...] = ()
+    keeps_finding: bool = True
+    ticket: str = ""
 
     def opened(self) -> Draft:
         if self.call is None:
@@ -49,7 +62,15 @@ class Edit(Ticks):
         # A text area knows only LF, and a multipart body does not survive that.
         if "\r\n" in str(opened.body) and not re.search("(?<!\r)\n", str(opened.body)):
             body = re.sub("\r?\n", "\r\n", body)
-        return replace(opened, method=self.method, url=self.url, headers=self.headers, body=body, timeout=self.timeout)
+        draft = replace(opened, method=self.method, url=self.url, headers=self.headers, body=body)
+        timeout = opened.timeout if self.timeout is None else self.timeout
+        return replace(draft, timeout=timeout, senders=self.senders or opened.senders, keeps_finding=self.keeps_finding)
+
+    @property
+    def wants_environment(self) -> bool:
+        """Whether something is written as other tools write an environment variable."""
+        text = " ".join([self.url, *(value for _, value in self.headers), self.body])
+        return bool(re.search(r"\$\{\w+\}|\{\{\s*(\$|(process\.|os\.)?env\b)|Bearer \$[A-Z_]+\b", text))
 
     def templated(self) -> dict[str, str]:
         """By place, the variables and computed fields that are written there."""
@@ -58,6 +79,8 @@ class Edit(Ticks):
 
     def placed(self, refusal: Refusal) -> Refusal:
         """Move a complaint about a variable to the field that uses it."""
+        if self.wants_environment and refusal.place in ("url", "headers", "body", "variables"):
+            refusal = Refusal(refusal.place, f"{refusal} ({ENVIRONMENT})")
         quoted = re.search(r"'([^']+)'|\{\{ (.+?) \}\}", str(refusal))
         if refusal.place == "variables" and quoted:
             for place in ("url", "headers", "body"):
@@ -88,16 +111,9 @@ def _merged(edited: str, old: str, new: str) -> str:
     if edited.replace("\r", "") == old.replace("\r", ""):
         return new
     # While an edited text still has all its markers, each gets back what it stands for.
-    if edited.count(MASK) == old.count(MASK) and (hidden := _hidden(old, new)):
+    if edited.count(MASK) == old.count(MASK) and (hidden := hidden_values(old, new)):
         return re.sub(re.escape(MASK), lambda _: hidden.pop(0), edited)
     return edited
-
-
-def _hidden(masked: str, plain: str) -> list[str]:
-    # Atomic groups, so that many markers cannot make the search explode.
-    first, *others = (re.escape(text) for text in (masked + "\0").split(MASK))
-    found = re.fullmatch(first + "".join(f"(?>(.*?){text})" for text in others), plain + "\0", re.DOTALL)
-    return list(found.groups()) if found else []
 
 
 class BulkOrder(Ticks):
@@ -116,3 +132,18 @@ class Variable(_Form):
 class Extraction(_Form):
     name: str
     source: str
+
+
+class Ticket(_Form):
+    ticket: str
+
+
+class KeptDraft(_Form):
+    """Only the page reads it back, so it may hold what would be refused."""
+
+    key: str
+    version: int
+    edit: dict[str, Any] | None
+    shown: str = ""
+    in_flight: str = ""
+    old: str = ""

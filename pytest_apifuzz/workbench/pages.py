@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import mimetypes
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from flask import Blueprint, Response, abort, render_template, request
@@ -10,13 +13,16 @@ from flask.typing import ResponseReturnValue
 from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
+from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.replay.byhand.bulk import MOST_CALLS
-from pytest_apifuzz.replay.byhand.catalog import Call
+from pytest_apifuzz.replay.byhand.catalog import Call, cause_of
 from pytest_apifuzz.replay.byhand.draft import Draft
+from pytest_apifuzz.replay.byhand.history import LISTED
 from pytest_apifuzz.replay.byhand.outcome import Outcome
 from pytest_apifuzz.replay.byhand.permissions import HARMLESS_METHODS, needs_confirmation, unnamed_host
-from pytest_apifuzz.replay.curl import curl
 from pytest_apifuzz.settings import ORACLES
+from pytest_apifuzz.wire.messages import Request
+from pytest_apifuzz.wire.messages import Response as Answer
 from pytest_apifuzz.workbench.bench import bench
 from pytest_apifuzz.workbench.forms import Edit
 
@@ -26,11 +32,14 @@ _MOST_ROUTES = 300
 
 @blueprint.get("/")
 def catalog() -> str:
-    """A route is named by the number of one of its calls, because its label may be any text."""
+    """A route or a file is named by the number of one of its calls, because its label may be any text."""
     query, number = request.args.get("q", ""), request.args.get("route", type=int)
-    routes = bench.search(query)
-    route = bench.catalog.call(number).route if number else None
-    findings = sorted((call for calls in routes.values() for call in calls if call.finding), key=_gravity)
+    routes, file = bench.search(query), request.args.get("file", type=int)
+    of_file = next((set(calls) for calls in list(bench.catalog.files.values()) if calls[0].number == file), None)
+    if of_file:
+        routes = {label: own for label, calls in routes.items() if (own := [c for c in calls if c in of_file])}
+    route = next((call.route for call in bench.catalog.calls if call.number == number), None)
+    findings = _by_cause(call for calls in routes.values() for call in calls)
     if route not in routes:
         route = None
     ranked = sorted(routes, key=lambda label: label.split(" ", 1)[::-1])
@@ -45,11 +54,15 @@ def catalog() -> str:
     return render_template(
         "catalog.html",
         query=query,
+        file=file if of_file else None,
+        run=bench.latest_run(calls),
+        cause_of=cause_of,
         routes={label: routes[label] for label in ranked[:_MOST_ROUTES]},
         route_count=len(routes),
         call_count=sum(map(len, routes.values())),
         findings=findings,
         route=route,
+        causes=Counter(cause_of(call.finding) for call in findings if call.finding),
         matching=matching,
         start=start,
         page_size=MOST_CALLS,
@@ -60,8 +73,24 @@ def catalog() -> str:
     )
 
 
-def _gravity(call: Call) -> int:
-    return ORACLES.index(call.finding.oracle) if call.finding and call.finding.oracle in ORACLES else len(ORACLES)
+def _by_cause(calls: Iterable[Call]) -> list[Call]:
+    """Those with a finding: the gravest cause first, and then the most widespread."""
+    causes: dict[tuple[str, str], list[Call]] = {}
+    for call in calls:
+        if call.finding:
+            causes.setdefault(cause_of(call.finding), []).append(call)
+    ranked = sorted(causes, key=lambda cause: ((*ORACLES, cause[0]).index(cause[0]), -len(causes[cause])))
+    return [call for cause in ranked for call in causes[cause]]
+
+
+@blueprint.get("/progress")
+def progress() -> dict[str, Any]:
+    """Of a bulk run, for a page that was loaded again. It waits for the call in flight."""
+    if (number := request.args.get("run", type=int)) is None:
+        return {}
+    run = bench.runs[number]
+    run.wait()
+    return {**run.progress(), "calls": list(run.calls), "rows": {call: bench.rows.get(call) for call in run.calls}}
 
 
 @blueprint.get("/requests/new")
@@ -84,8 +113,28 @@ def editor(number: int | None = None) -> str:
 
 def written(draft: Draft) -> dict[str, Any]:
     """As JSON, because HTML would change some characters of a fuzzed request."""
-    fields = {name: getattr(draft, name) for name in ("method", "url", "headers", "body", "timeout")}
+    fields = {name: getattr(draft, name) for name in ("method", "url", "headers", "body", "timeout", "senders")}
     return fields | {"captured_url": draft.source.unedited.url if draft.source else draft.url}
+
+
+@blueprint.get("/draft")
+def kept_draft() -> dict[str, Any]:
+    return bench.drafts.get(request.args.get("key", ""), {})
+
+
+@blueprint.get("/sent")
+def sent() -> str:
+    """The result of a send, for a page that was loaded again. It waits for one that is in flight."""
+    sending = bench.sending(request.args.get("ticket", ""))
+    with sending.turn, suppress(UsageError):  # It is no longer among the recent ones.
+        return result(sending.result) if sending.result else ""
+    with suppress(UsageError):
+        return past_result(sending.history_id) if sending.history_id else ""
+    return ""
+
+
+def result(number: int) -> str:
+    return render_template("result.html", outcome=bench.results[number].outcome, kept="results", number=number)
 
 
 def _unnamed_hosts(drafts: Iterable[Draft]) -> list[str]:
@@ -99,18 +148,22 @@ def variables() -> str:
 
 @blueprint.get("/history")
 def history() -> str:
-    return render_template("history.html", entries=bench.desk.history.latest())
+    query, kind = request.args.get("q", ""), request.args.get("sent", "")
+    start = max(request.args.get("start", 0, type=int), 0)
+    entries, count = bench.desk.history.search(query, start, {"singly": False, "bulk": True}.get(kind))
+    page = {"query": query, "kind": kind, "start": start, "page_size": LISTED}
+    return render_template("history.html", entries=entries, count=count, **page)
 
 
 @blueprint.get("/history/<int:number>")
 def past_result(number: int) -> str:
-    return render_template("result.html", outcome=bench.desk.history.open(number), kept="history", number=number)
+    return render_template("result.html", outcome=_outcome("history", number), kept="history", number=number)
 
 
 @blueprint.get("/replays/<int:number>")
 def replay(number: int) -> str:
     """A page of its own, because a bulk replay has more rows than the history lists."""
-    return render_template("replay.html", outcome=bench.desk.history.open(number), kept="history", number=number)
+    return render_template("replay.html", outcome=_outcome("history", number), kept="history", number=number)
 
 
 @blueprint.get("/history/<int:number>/har")
@@ -120,8 +173,21 @@ def capture(number: int) -> Response:
 
 @blueprint.get("/<any(results, history):kept>/<int:number>/curl")
 def command(kept: str, number: int) -> Response:
-    outcome = _outcome(kept, number)
-    return Response(curl(outcome.request, outcome.credential_names), mimetype="text/plain")
+    return Response(_outcome(kept, number).curl, mimetype="text/plain")
+
+
+@blueprint.get("/<any(results, history):kept>/<int:number>/body")
+def body(kept: str, number: int) -> Response:
+    """All of it, as a download or as plain text. Never under its own type, which a browser might run."""
+    outcome, which = _outcome(kept, number), request.args.get("of", "replay")
+    message = {"replay": outcome.response, "original": outcome.recorded, "request": outcome.request}.get(which)
+    if not isinstance(message, Request | Answer):
+        abort(404, "This replay has no such body.")
+    if request.args.get("as") == "text":
+        return Response(message.body, mimetype="text/plain")
+    name = f"{which}-{outcome.history_id or number}{mimetypes.guess_extension(message.media_type) or '.bin'}"
+    headers = {"Content-Disposition": f"attachment; filename={name}"}
+    return Response(message.body, mimetype="application/octet-stream", headers=headers)
 
 
 @blueprint.get("/<any(results, history):kept>/<int:number>/replay-file")
@@ -133,7 +199,7 @@ def replay_file(kept: str, number: int) -> Response:
 
 
 def _outcome(kept: str, number: int) -> Outcome:
-    return bench.results[number].outcome if kept == "results" else bench.desk.history.open(number)
+    return bench.results[number].outcome if kept == "results" else bench.desk.history.open(number, whole=True)
 
 
 def _download(name: str, text: str) -> Response:

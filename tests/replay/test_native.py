@@ -145,3 +145,12 @@ def test_a_steps_time_out_is_stored():
 def test_a_recorded_answer_keeps_its_numbers_and_repeated_keys(body):
     step = Step("GET", "/", recorded=Response(200, (("Content-Type", "application/json"),), body))
     assert native.parse(native.dump(Scenario((step,)), Redactor()).encode(), "x").steps == (step,)
+
+
+@pytest.mark.parametrize(
+    ("written", "typed", "generated"), [("Get", "GET", "GET"), ("Purge", "Purge", "Purge"), ("purge", "PURGE", "purge")]
+)
+def test_a_documents_own_method_keeps_its_case(written, typed, generated):
+    text = f"apifuzz: 1\nsteps:\n- request: {written} /a\n"
+    finding = text + "finding: {oracle: server-error, group: abc}"
+    assert [native.parse(each.encode(), "x").steps[0].method for each in (text, finding)] == [typed, generated]

@@ -255,14 +255,19 @@ def test_only_what_drifted_is_marked(blog, kind, recorded, live, removed, added)
     assert (marked(result, "del"), marked(result, "ins")) == (removed, added)
 
 
-def test_an_edited_finding_is_saved_without_its_claim_and_without_typed_secrets(blog):
+def test_an_edited_finding_is_saved_with_its_claim_and_without_typed_secrets(blog):
     finding = (SAMPLES / "format-1.replay.yaml").read_text()
     caller = Caller(write("a.replay.yaml", finding), url=f"{blog.url}/api/blog")
     assert caller.bench.catalog.call(2).scenario.generated
     edit = caller.opened(2, confirmed=True)
     assert "same as when the bug was found" in caller.post("send", **edit).text
     caller.post("send", **edit | {"headers": [*edit["headers"], ["X-Api-Key", "typed-hush"]]})
-    assert ["finding:" in caller.get(f"history/{number}/replay-file").text for number in (1, 2)] == [True, False]
+    caller.post("send", **edit, keeps_finding=False)
+    assert ["finding:" in caller.get(f"history/{number}/replay-file").text for number in (1, 2, 3)] == [
+        True,
+        True,
+        False,
+    ]
     assert b"typed-hush" not in caller.bench.desk.history.path.read_bytes()
 
 

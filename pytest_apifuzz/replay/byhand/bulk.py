@@ -1,4 +1,4 @@
-"""Replaying the captured calls of one route, one after another."""
+"""Replaying the captured calls of one route, or some findings, one after another."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.replay.byhand.catalog import Call
-from pytest_apifuzz.replay.byhand.desk import Desk
+from pytest_apifuzz.replay.byhand.desk import Desk, Unfinished
 from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Refusal
 from pytest_apifuzz.replay.byhand.outcome import Outcome
 from pytest_apifuzz.replay.byhand.permissions import Consent, check_confirmation
@@ -29,7 +29,12 @@ class Row:
     @property
     def verdict(self) -> str:
         """`match`, `drift`, `transport-error` or `skipped`."""
-        return self.outcome.drift.verdict if self.outcome else "skipped"
+        return self.outcome.drift.verdict if self.outcome and not self.reason else "skipped"
+
+    @property
+    def label(self) -> str:
+        """What to show: the outcome's own verdict, which judges a finding and says what was not compared."""
+        return self.outcome.verdict if self.outcome else "skipped"
 
 
 class Bulk:
@@ -47,17 +52,28 @@ class Bulk:
     ) -> None:
         if len(calls) > MOST_CALLS:
             raise UsageError(f"a bulk replay takes at most {MOST_CALLS} calls, not {len(calls)}")
-        if len({call.route for call in calls}) > 1:
-            raise UsageError("a bulk replay takes the calls of one route")
+        if len({call.route for call in calls}) > 1 and not all(call.finding for call in calls):
+            raise UsageError("a bulk replay takes the calls of one route, or findings")
         ordered = sorted(calls, key=lambda call: call.number)
         self._waiting = deque((call, desk.open(call, credentials=credentials, bodies=bodies)) for call in ordered)
         for _, draft in self._waiting:
             check_confirmation(draft, consent)
-        self._desk, self._consent, self._values = desk, consent, values
-        requests = sum(len(call.scenario.steps) for call in calls)
-        self.deadline = time.monotonic() + requests * DEFAULT_TIMEOUT + _GRACE_SECONDS
+        self._consent, self._values = consent, values
+        self.resume(desk)
         self.totals: Counter[str] = Counter()
         """Rows so far, by verdict."""
+        self.labels: Counter[str] = Counter()
+
+    def resume(self, desk: Desk) -> None:
+        """Give the remaining calls their time anew."""
+        self._desk = desk
+        seconds = sum(draft.steps * max(draft.timeout, DEFAULT_TIMEOUT) for _, draft in self._waiting)
+        self.deadline = time.monotonic() + seconds + _GRACE_SECONDS
+
+    @property
+    def remaining_requests(self) -> int:
+        """With set-up steps."""
+        return sum(draft.steps for _, draft in self._waiting)
 
     @property
     def remaining(self) -> int:
@@ -78,8 +94,11 @@ class Bulk:
         try:
             if time.monotonic() >= self.deadline:
                 raise Refusal("timeout", "the run's time is up")
-            row = Row(call, self._desk.send(draft, self._consent, self._values, self.deadline))
+            row = Row(call, self._desk.send(draft, self._consent, self._values, self.deadline, in_bulk=True))
+        except Unfinished as unfinished:
+            row = Row(call, unfinished.outcome, str(unfinished))
         except Refusal as refusal:
             row = Row(call, None, str(refusal))
         self.totals[row.verdict] += 1
+        self.labels[row.label] += 1
         return row

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pytest_apifuzz.errors import Unsendable, UsageError
-from pytest_apifuzz.replay import masking, native
+from pytest_apifuzz.errors import Forbidden, Unsendable, UsageError
+from pytest_apifuzz.replay import masking, raw
 from pytest_apifuzz.replay.byhand.catalog import Call
-from pytest_apifuzz.replay.byhand.draft import Draft, Refusal, open_draft, to_scenario, within_limits
-from pytest_apifuzz.replay.byhand.history import PREVIEW_BYTES, History
+from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Draft, Refusal, open_draft, to_scenario, within_limits
+from pytest_apifuzz.replay.byhand.history import History
 from pytest_apifuzz.replay.byhand.outcome import Outcome
 from pytest_apifuzz.replay.byhand.permissions import (
     Consent,
@@ -20,22 +21,50 @@ from pytest_apifuzz.replay.byhand.permissions import (
     check_destination,
     configured_base,
     credentials_apply,
+    credentials_origin,
     has_captured_secrets,
 )
+from pytest_apifuzz.replay.byhand.placeholders import is_secret
+from pytest_apifuzz.replay.byhand.recording import Recording
+from pytest_apifuzz.replay.byhand.senders import as_sent, is_allowed_now
 from pytest_apifuzz.replay.byhand.variables import Variables, checked_name
-from pytest_apifuzz.replay.drift import Rebound, compare, rebound_values
+from pytest_apifuzz.replay.byhand.verdict import set_up_failure
+from pytest_apifuzz.replay.drift import Rebound, rebound_values
 from pytest_apifuzz.replay.supplies import fitted_to, rehearse
+from pytest_apifuzz.scenario.computed import names_needed
 from pytest_apifuzz.scenario.fill import extract
 from pytest_apifuzz.scenario.guards import selection_guard
-from pytest_apifuzz.scenario.model import Configured, Exchange, Save, Scenario, Step
+from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Save, Scenario, Step
 from pytest_apifuzz.scenario.runner import Runner
-from pytest_apifuzz.scenario.templates import map_texts
 from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.spec.model import Api
-from pytest_apifuzz.wire.credentials import load_credentials
+from pytest_apifuzz.wire.credentials import Credentials, load_credentials
 from pytest_apifuzz.wire.messages import Request, Response
-from pytest_apifuzz.wire.redaction import MASK, Redactor, is_credential
+from pytest_apifuzz.wire.redaction import MASK, Redactor
 from pytest_apifuzz.wire.targets import open_transport
+
+
+class Unfinished(Refusal):
+    """Some set-up steps were sent, and the request itself was not."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__("url", f"the request was not sent: {outcome.reason}")
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What sending a draft would do. It is not redacted."""
+
+    scenario: Scenario
+    requests: Sequence[Request]
+    """With recorded ids for those that earlier steps will give."""
+    values: Mapping[str, Any]
+    credentials: Mapping[str, Credentials]
+    withheld_for: str | None
+    """The origin that the configured credentials are for, if they are withheld from this one."""
+    notes: Sequence[str]
+    """Where the scenario is not what the draft seems to say."""
 
 
 class Desk:
@@ -46,67 +75,138 @@ class Desk:
         self.history, self.variables = History(folder), Variables(folder)
         self.redactor = Redactor()
         self.credentials = load_credentials(settings, self.redactor, api=api)
+        self._first_settings = settings
         self._last_response: Response | None = None
 
     def open(self, call: Call, *, credentials: bool = False, bodies: bool = False) -> Draft:
         """Aimed at the configured target if there is one, else at the captured one."""
         recorded = call.scenario.base
         base = configured_base(self.settings, self.api, recorded) or recorded or ""
-        return open_draft(call, base, credentials=credentials, bodies=bodies)
+        # A finding gets as long as pytest gives it, or the two would disagree about a slow answer.
+        timeout = self.settings.for_operation(call.finding.operation).timeout if call.finding else DEFAULT_TIMEOUT
+        return open_draft(call, base, credentials=credentials, bodies=bodies, timeout=timeout)
 
     def preview(self, draft: Draft, values: Mapping[str, Any] = {}, *, masked: bool = True) -> Request:
         """With variables and computed fields filled in. Known secrets are redacted; if `masked`, likely ones too."""
-        known = self.values(values)
-        request = self._rehearsed(to_scenario(draft, known, configured_base(self.settings, self.api)), known)
+        request = self.plan(draft, Consent(), values).requests[-1]
         return self.redactor.request(
             masking.Masker().request(request) if masked and not has_captured_secrets(draft, request) else request
         )
 
+    def plan(self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}) -> Plan:
+        """Sends nothing."""
+        known, configured = self.values(values), configured_base(self.settings, self.api)
+        typed = to_scenario(draft, known, configured)
+        credentials, withheld_for = self.credentials, None
+        if not consent.lend_credentials and not credentials_apply(draft, Request("", typed.base or "", ""), configured):
+            if any(credentials[step.identity].places() for step in typed.steps):
+                withheld_for = credentials_origin(draft, configured)
+            credentials = load_credentials(load_settings(), self.redactor)
+        scenario = replace(typed, steps=tuple(as_sent(step, credentials) for step in typed.steps))
+        notes = [
+            f"step {number} is sent with the credentials that it holds, in place of the configured ones"
+            for number, (before, step) in enumerate(zip(typed.steps, scenario.steps, strict=True), 1)
+            if step.identity != before.identity and credentials[before.identity]
+        ]
+        if draft.source and is_allowed_now(scenario, draft.source.scenario, credentials):
+            scenario = replace(scenario, claim=None)
+            notes.append("this sender may make the request, so the finding does not apply and is left out")
+        if not withheld_for and not credentials["other"] and any(step.identity == "other" for step in scenario.steps):
+            notes.append("no credentials are configured for the other user; the other-header setting gives them")
+        return Plan(scenario, self._rehearsed(scenario, known, credentials), known, credentials, withheld_for, notes)
+
     def send(
-        self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}, deadline: float | None = None
+        self,
+        draft: Draft,
+        consent: Consent,
+        values: Mapping[str, Any] = {},
+        deadline: float | None = None,
+        *,
+        cancelled: threading.Event | None = None,
+        in_bulk: bool = False,
     ) -> Outcome:
         """The steps before the draft's are sent first. `values` are variables for this send only."""
-        known, configured = self.values(values), configured_base(self.settings, self.api)
-        scenario = to_scenario(draft, known, configured)
-        request = self._rehearsed(scenario, known)
-        unmasked = has_captured_secrets(draft, request)
+        plan, configured = self.plan(draft, consent, values), configured_base(self.settings, self.api)
+        scenario, request = plan.scenario, plan.requests[-1]
         check_destination(draft, request, consent, configured)
         check_confirmation(draft, consent)
-        settings = self.settings.model_copy(update={"timeout": draft.timeout, "operations": {}})
-        credentials, warnings = self.credentials, []
-        if not credentials_apply(draft, request, configured):
-            credentials = load_credentials(load_settings(), self.redactor)
-            warnings += ["the configured credentials are for another origin, and were not sent"] * bool(
-                self.credentials["user"]
-            )
-        target = settings.model_copy(update={"url": request.base})
-        with closing(open_transport(None, target, self.api)) as transport:
-            guards = [within_limits, selection_guard(settings, self.api)]
-            runner = Runner(transport, credentials, settings, self.redactor, guards=guards, retries=False)
-            runner.deadline = deadline
-            execution = runner.run(fitted_to(scenario, credentials), values=known)
-        if not execution.exchanges or (execution.stopped and not execution.exchanges[-1].response.failure):
-            raise Refusal("url", self.redactor.text(f"the request was not sent: {execution.stopped}"))
+        # The app in the settings would answer for any host.
+        elsewhere = configured is not None and not credentials_apply(draft, request, configured)
+        timeout = self.settings.timeout if scenario.steps[-1].timeout else draft.timeout
+        changes = {"timeout": timeout, "operations": {}, "url": request.base} | ({"app": None} if elsewhere else {})
+        settings = self.settings.model_copy(update=changes)
+        execution, transport = self._run(plan, settings, deadline, cancelled)
+
+        warnings = list(plan.notes)
+        if plan.withheld_for:
+            origins = f"they are for {plan.withheld_for}, and the request went to {raw.split_url(request.url)[0]}"
+            warnings.insert(0, f"the configured credentials were not sent: {origins}")
         self._last_response = execution.exchanges[-1].response
-        for name, save in draft.saves.items():
+        finished = len(execution.exchanges) == len(scenario.steps)
+        for name, save in draft.saves.items() if finished else ():
             try:
                 self.extract(name, save)
             except UsageError as error:
                 warnings.append(str(error))
-        recorded_base = draft.source.call.scenario.base if draft.source else None
-        rebound = rebound_values(replace(scenario, base=recorded_base), execution)
-        for number, (step, exchange) in enumerate(zip(scenario.steps, execution.exchanges[:-1], strict=False), 1):
-            if step.recorded and step.recorded.status // 100 != (status := exchange.response.status) // 100:
-                warnings.append(f"earlier step {number} got {status or 'no answer'}, not {step.recorded.status}")
-        return self.keep(
+        if failure := set_up_failure(scenario, execution):
+            warnings.append(self.redactor.text(failure))
+
+        source = draft.source
+        scenario = replace(scenario, base=source.scenario.base if source else None)
+        recording = Recording(
             scenario,
-            execution.exchanges,
-            transport.name,
-            rebound,
-            unmasked=unmasked,
-            warnings=warnings,
+            execution,
+            rebound_values(scenario, execution),
+            transport,
+            settings,
+            self.api,
+            plan.credentials,
+            plan.values,
+            configured={*self.settings.values, *self.settings.pinned} - values.keys(),
+            made_up=source.scenario.steps if source and source.scenario.generated else (),
             edited=draft.edited,
         )
+        outcome = recording.outcome(self.redactor, unmasked=has_captured_secrets(draft, request))
+        notes = (*outcome.test_notes, *self._differences(plan, configured if elsewhere else None))
+        outcome = self._stored(replace(outcome, warnings=tuple(warnings), test_notes=notes, in_bulk=in_bulk))
+        if not finished and not outcome.response.failure:
+            raise Unfinished(outcome)
+        return outcome
+
+    def _run(
+        self, plan: Plan, settings: Settings, deadline: float | None, cancelled: threading.Event | None
+    ) -> tuple[Execution, str]:
+        """At least one step was sent. Also gives the transport's name."""
+
+        def not_cancelled(request: Request) -> None:
+            if cancelled and cancelled.is_set():
+                raise Forbidden("you cancelled it")
+
+        selection = selection_guard(settings, self.api)
+        try:
+            for request in plan.requests:  # Set-up would be in vain if a later step is excluded.
+                selection(request)
+        except Forbidden as error:
+            raise Refusal("url", self.redactor.text(f"the request was not sent: {error}")) from None
+        with closing(open_transport(None, settings, self.api)) as transport:
+            guards = [not_cancelled, within_limits, selection]
+            runner = Runner(transport, plan.credentials, settings, self.redactor, guards=guards, retries=False)
+            runner.deadline = deadline
+            execution = runner.run(fitted_to(plan.scenario, plan.credentials), values=plan.values)
+        if not execution.exchanges:
+            raise Refusal("url", self.redactor.text(f"the request was not sent: {execution.stopped}"))
+        return execution, transport.name
+
+    def _differences(self, plan: Plan, other_target: str | None) -> Iterator[str]:
+        """Between this send and what the settings will make pytest do."""
+        if other_target:
+            target = self.settings.app or other_target
+            yield f"Your settings send the file to {target}. Give pytest --apifuzz-url={plan.scenario.base} instead."
+        if plan.withheld_for:
+            yield "pytest will add the configured credentials that were withheld here, so it may get other answers."
+        if changed := [name for name, value in self.settings if value != getattr(self._first_settings, name)]:
+            names = ", ".join(name.replace("_", "-") for name in changed)
+            yield f"The file holds no settings. Give pytest those that you changed here: {names}."
 
     def extract(self, name: str, save: Save) -> None:
         """Keep a value of the last response, as it was before redaction, for later requests."""
@@ -120,7 +220,7 @@ class Desk:
         self._learn({name: value})
 
     def shown_variables(self) -> dict[str, Any]:
-        return {name: MASK if is_credential(name) else value for name, value in self.variables.read().items()}
+        return {name: MASK if is_secret(name, value) else value for name, value in self.variables.read().items()}
 
     def values(self, given: Mapping[str, Any] = {}) -> dict[str, Any]:
         """All that `{{ name }}` can stand for."""
@@ -139,70 +239,69 @@ class Desk:
         warnings: Sequence[str] = (),
         edited: Collection[str] = (),
     ) -> Outcome:
-        """Compare the last of the exchanges with its recording, and put it in the history."""
-        step, last, masker = scenario.steps[len(exchanges) - 1], exchanges[-1], masking.Masker(bodies=True)
-        request, live = self.redactor.request(last.request), self.redactor.response(last.response)
-        recorded = step.recorded and self.redactor.response(step.recorded)
-        if not unmasked:
-            request, live = masker.request(request), masker.response(live)
-            recorded = recorded and masker.response(recorded)
-        added = self.credentials[last.identity].grant.secrets.values()
-        names = ("Cookie" if entry.location == "cookie" else entry.name for entry in added if entry.location != "query")
-        outcome = Outcome(
-            request,
-            live,
-            recorded,
-            compare(f"{request.method} {request.target}", recorded, live, self.settings, rebound),
-            last.started,
+        """Judge steps that were sent some other way, and put them in the history."""
+        recording = Recording(
+            replace(scenario, came_from=scenario.came_from or "apifuzz replay"),
+            Execution(tuple(exchanges), {}),
+            rebound,
             transport,
-            self.settings.tls_profile,
-            self._replay_file(scenario, exchanges, masker, edited),
-            tuple(dict.fromkeys(names)),
-            warnings=tuple(warnings),
+            self.settings,
+            self.api,
+            self.credentials,
+            self.values(),
+            configured=self.settings.values.keys(),
+            made_up=scenario.steps[: -1 if edited else None] if scenario.generated else (),
+            edited=edited,
         )
-        stored = outcome
+        outcome = recording.outcome(self.redactor, unmasked=unmasked)
+        return self._stored(replace(outcome, warnings=tuple(warnings), in_bulk=True))
+
+    def _stored(self, outcome: Outcome) -> Outcome:
+        stored, live = outcome, outcome.response
         if self.settings.proxy and live.failure:  # The cause may name the proxy.
-            stored = replace(outcome, response=replace(live, note=""), drift=replace(outcome.drift, note=live.failure))
+            reason, *warnings = (text.replace(live.note, live.failure) for text in (outcome.reason, *outcome.warnings))
+            drift = replace(outcome.drift, note=live.failure)
+            stored = replace(outcome, response=replace(live, note=""), drift=drift, reason=reason)
+            stored = replace(stored, warnings=tuple(warnings))
         try:
             return replace(outcome, history_id=self.history.add(stored))
         except UsageError as error:
-            return replace(outcome, warnings=(*warnings, f"history not retained: {error}"))
-
-    def _replay_file(
-        self, scenario: Scenario, exchanges: Sequence[Exchange], masker: masking.Masker, edited: Collection[str]
-    ) -> str:
-        """The steps, with these answers as their recording and each secret as a value to configure."""
-
-        def masked(step: Step) -> Step:
-            return map_texts(masker.step(step), lambda text: masking.within(text, masker.text))
-
-        steps = [replace(step, recorded=sent.response) for step, sent in zip(scenario.steps, exchanges, strict=False)]
-        variables = dict(scenario.variables)
-        if not scenario.generated:
-            steps = [masked(step) for step in steps]
-            variables |= {name: Configured(name) for name in masking.secret_values(variables)}
-        elif edited:  # What the engine made up is no secret, but what the user typed may be.
-            typed = masked(steps[-1])
-            steps[-1] = replace(steps[-1], **{name: getattr(typed, name) for name in (*edited, "recorded")})
-        steps = [map_texts(step, lambda text: masking.within(text, self.redactor.text)) for step in steps]
-        # An edit makes it another request: once an invalid value is corrected, accepting it is no bug.
-        again = Scenario(tuple(steps), variables, exchanges[-1].request.base, None if edited else scenario.claim)
-        return native.dump(masking.markers_as_variables(again), self.redactor, PREVIEW_BYTES)
+            return replace(outcome, warnings=(*outcome.warnings, f"history not retained: {error}"))
 
     def _learn(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
-            if is_credential(name) and isinstance(value, str):
+            if isinstance(value, str) and is_secret(name, value):
                 self.redactor.learn(value)
 
-    def _rehearsed(self, scenario: Scenario, known: Mapping[str, Any]) -> Request:
-        """The last request, with recorded ids for those that earlier steps will give."""
+    def _rehearsed(
+        self, scenario: Scenario, known: Mapping[str, Any], credentials: Mapping[str, Credentials]
+    ) -> list[Request]:
         if not scenario.generated:
             masking.learn_secret_values(self.redactor, scenario.variables)
+        saved: set[str] = set()
+        for step in scenario.steps:
+            for name in sorted(names_needed(step) - saved):
+                if isinstance(variable := scenario.variables[name], Configured) and variable.name not in known:
+                    raise Refusal("variables", f"the variable {variable.name!r} has no value yet; set it first")
+            saved |= step.save.keys()
+        steps = tuple(map(_without_recorded_markers, scenario.steps))
         try:
-            request = rehearse(fitted_to(scenario, self.credentials), known)[-1].request
+            requests = [
+                sent.request for sent in rehearse(fitted_to(replace(scenario, steps=steps), credentials), known)
+            ]
         except Unsendable as error:
             raise Refusal("variables", self.redactor.text(str(error))) from None
-        within_limits(request)
-        if MASK in request.target or MASK.encode() in request.body:
-            raise Refusal("body" if MASK.encode() in request.body else "url", "a redaction marker is never sent")
-        return request
+        for request in requests:
+            within_limits(request)
+            if MASK in request.target or MASK.encode() in request.body:
+                raise Refusal("body" if MASK.encode() in request.body else "url", "a redaction marker is never sent")
+        return requests
+
+
+def _without_recorded_markers(step: Step) -> Step:
+    """A token that a step saves is masked in its recording, but the live one will not be."""
+    if step.recorded is None or not step.save:
+        return step
+    headers = tuple((name, value.replace(MASK, "REDACTED")) for name, value in step.recorded.headers)
+    body = step.recorded.body.replace(MASK.encode(), b"REDACTED")
+    return replace(step, recorded=replace(step.recorded, headers=headers, body=body))

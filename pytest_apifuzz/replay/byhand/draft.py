@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from urllib.parse import quote
@@ -16,18 +16,31 @@ from pytest_apifuzz.replay.byhand.catalog import Call
 from pytest_apifuzz.replay.routes import below
 from pytest_apifuzz.replay.supplies import declared
 from pytest_apifuzz.scenario.computed import checked_text
-from pytest_apifuzz.scenario.model import Body, Expr, FormBody, JsonBody, RawBody, Save, Scenario, Step, Text
-from pytest_apifuzz.scenario.templates import joined, map_json, parts_of, write_text
+from pytest_apifuzz.scenario.model import (
+    Body,
+    Expr,
+    FormBody,
+    Identity,
+    JsonBody,
+    RawBody,
+    Save,
+    Scenario,
+    Step,
+    Template,
+    Text,
+)
+from pytest_apifuzz.scenario.templates import joined, parts_of, write_text
 from pytest_apifuzz.spec.model import base_path
 from pytest_apifuzz.wire.bodies import FORM
 from pytest_apifuzz.wire.messages import TOKEN, Headers, Request
 
-Place = Literal["method", "url", "headers", "body", "timeout", "variables", "confirm", "credentials", "host"]
+Place = Literal["method", "url", "headers", "body", "timeout", "variables", "confirm", "credentials", "host", "senders"]
 
 DEFAULT_TIMEOUT = 30
 MOST_BODY_BYTES, MOST_URL_BYTES, MOST_HEADER_BYTES, MOST_HEADER_EDITS = 16 * 2**20, 16 * 2**10, 64 * 2**10, 256
 AS_CAPTURED = "(the captured bytes)"
 """Stands in the editor for a body that is no text."""
+_TYPED_VARIABLE = re.compile(r'(?<!\\)"\{\{\s*([\w.-]+)\s*\}\}"(?!\s*:)')
 
 
 class Refusal(UsageError):
@@ -50,6 +63,15 @@ class Draft:
     saves: Mapping[str, Save] = field(default_factory=dict)
     """Variables to keep from the response."""
     source: Source | None = None
+    senders: tuple[Identity, ...] = ()
+    """Of each step, this one last. If empty, they stay as they were opened."""
+    keeps_finding: bool = True
+    """Whether the answer is still judged by the opened finding, and the saved file still names it."""
+
+    @property
+    def steps(self) -> int:
+        """The requests that sending it takes."""
+        return len(self.source.scenario.steps) if self.source else 1
 
     @property
     def edited(self) -> set[str]:
@@ -60,8 +82,14 @@ class Draft:
             body = body.replace("\r", "") if isinstance(body, str) else body
             return {"method": draft.method.strip().upper(), "target": target, "headers": draft.headers, "body": body}
 
-        before = fields(self.source.unedited if self.source else self)
-        return {name for name, value in fields(self).items() if value != before[name]}
+        opened = self.source.unedited if self.source else self
+        before, claim = fields(opened), self.source and self.source.scenario.claim
+        changed = {name for name, value in fields(self).items() if value != before[name]}
+        if self.senders not in ((), opened.senders):
+            changed.add("senders")
+        if claim and claim.oracle == "no-response" and self.timeout > opened.timeout:
+            changed.add("timeout")
+        return changed
 
     def with_header(self, name: str, value: str | None) -> Draft:
         """Set a header, or drop it."""
@@ -82,13 +110,17 @@ class Source:
     """Its `url` is what "reset" goes back to."""
 
 
-def open_draft(call: Call, base: str, *, credentials: bool = False, bodies: bool = False) -> Draft:
+def open_draft(
+    call: Call, base: str, *, credentials: bool = False, bodies: bool = False, timeout: float = DEFAULT_TIMEOUT
+) -> Draft:
+    """`timeout` is for a step that has none of its own."""
     scenario = below(base, call.scenario)
     if not scenario.generated:
         steps = (masking.opened(step, credentials=credentials, bodies=bodies) for step in scenario.steps)
         scenario = replace(scenario, steps=tuple(steps))
     step = scenario.steps[-1]
     draft = Draft(step.method, base + write_text(step.target), _written_headers(step), _written_body(step.body))
+    draft = replace(draft, timeout=step.timeout or timeout, senders=tuple(each.identity for each in scenario.steps))
     return replace(draft, source=Source(call, base, scenario, credentials, draft))
 
 
@@ -117,7 +149,7 @@ def _written_body(body: Body | None) -> str:
         case None:
             return ""
         case JsonBody(value):
-            return json.dumps(map_json(value, write_text), indent=2, ensure_ascii=False)
+            return _written_json(value)
         case FormBody(fields):
             return "&".join(f"{encoded(name)}={encoded(text)}" for name, text in fields)
         case RawBody(content) if not isinstance(content, bytes):
@@ -125,10 +157,29 @@ def _written_body(body: Body | None) -> str:
     return AS_CAPTURED
 
 
+def _written_json(value: Any, indent: str = "\n") -> str:
+    """Only the literal text is escaped for JSON. What stands between `{{` and `}}` reads as it does anywhere else."""
+    if isinstance(value, Text):
+        parts = [json.dumps(p, ensure_ascii=False)[1:-1] if isinstance(p, str) else p for p in parts_of(value)]
+        # A lone surrogate has no form but JSON's own escape.
+        text = write_text(
+            joined(p.encode(errors="backslashreplace").decode() if isinstance(p, str) else p for p in parts)
+        )
+        is_string = isinstance(value, Template) and _TYPED_VARIABLE.fullmatch(f'"{text}"')
+        return '"' + '{{ "" }}' * bool(is_string) + text + '"'
+    if not value or not isinstance(value, dict | list | tuple):
+        return json.dumps(value)
+    inner = indent + "  "
+    if isinstance(value, dict):
+        entries = [f"{_written_json(str(key))}: {_written_json(entry, inner)}" for key, entry in value.items()]
+        return "{" + inner + f",{inner}".join(entries) + indent + "}"
+    return "[" + inner + f",{inner}".join(_written_json(entry, inner) for entry in value) + indent + "]"
+
+
 def to_scenario(draft: Draft, known: Mapping[str, Any], configured_base: str | None) -> Scenario:
     """The draft after the steps that precede it; the base is where they are to go. Raises `Refusal`."""
     step = _step(draft)
-    opened = draft.source.scenario if draft.source else Scenario((step,))
+    opened = draft.source.scenario if draft.source else Scenario((step,), came_from="typed")
     earlier = [masking.without_masked_headers(before) for before in opened.steps[:-1]]
     for before in earlier:
         _refuse_markers(before, "an earlier step's")
@@ -140,8 +191,21 @@ def to_scenario(draft: Draft, known: Mapping[str, Any], configured_base: str | N
         base, target = base + prefix, joined([str(first).removeprefix(prefix), *others])
     else:
         earlier = [replace(before, target=joined([prefix, *parts_of(before.target)])) for before in earlier]
+    steps = [*earlier, replace(step, target=target)]
+    if draft.senders:
+        if len(draft.senders) != len(steps):
+            raise Refusal("senders", f"name a sender for each of the {len(steps)} steps")
+        steps = [replace(each, identity=sender) for each, sender in zip(steps, draft.senders, strict=True)]
+    if draft.timeout != _opened_timeout(draft):
+        steps = [replace(each, timeout=each.timeout or draft.timeout) for each in steps]
+        steps[-1] = replace(steps[-1], timeout=draft.timeout)
+    claim = opened.claim if draft.keeps_finding else None
     with _placed("variables"):
-        return declared(replace(opened, steps=(*earlier, replace(step, target=target)), base=base), known)
+        return declared(replace(opened, steps=tuple(steps), base=base, claim=claim, from_run=opened.generated), known)
+
+
+def _opened_timeout(draft: Draft) -> float:
+    return draft.source.unedited.timeout if draft.source else DEFAULT_TIMEOUT
 
 
 def _split(url: Text, known: Mapping[str, Any]) -> tuple[str, Text]:
@@ -165,7 +229,7 @@ def _step(draft: Draft) -> Step:
     """Its target is still the whole URL."""
     if not TOKEN.fullmatch(method := draft.method.strip()) or len(method) > 32:
         raise Refusal("method", "a method is 1 to 32 letters, digits or other HTTP token characters")
-    if not 1 <= draft.timeout <= 120:
+    if not 1 <= draft.timeout <= 120 and draft.timeout != _opened_timeout(draft):
         raise Refusal("timeout", "the time-out is 1 to 120 seconds")
     original = draft.source.scenario.steps[-1] if draft.source else Step("", "")
     with _placed("url"):
@@ -174,9 +238,8 @@ def _step(draft: Draft) -> Step:
         headers = _headers(draft)
     with _placed("body"):
         body = _body(draft, original)
-    step = masking.without_masked_headers(
-        replace(original, method=method.upper(), target=url, headers=headers, body=body)
-    )
+    method = method if method == original.method else method.upper()  # A document may define `Purge`.
+    step = masking.without_masked_headers(replace(original, method=method, target=url, headers=headers, body=body))
     _refuse_markers(step)
     return step
 
@@ -221,11 +284,9 @@ def _body(draft: Draft, original: Step) -> Body | None:
     # A browser's text area changes line ends, which is no edit.
     if draft.source and draft.body.replace("\r", "") == str(draft.source.unedited.body).replace("\r", ""):
         return original.body
-    if isinstance(original.body, JsonBody) and "{{" in draft.body:
-        # In a replay file's JSON, "{{ id }}" keeps the type of the id.
-        with suppress(json.JSONDecodeError):
-            return JsonBody(map_json(json.loads(draft.body), checked_text))
-    return RawBody(checked_text(draft.body)) if draft.body else None
+    # In a replay file's JSON, "{{ id }}" keeps the type of the id. All the rest goes out as it was typed.
+    text = _TYPED_VARIABLE.sub(r"{{ \1 | json }}", draft.body) if isinstance(original.body, JsonBody) else draft.body
+    return RawBody(checked_text(text)) if text else None
 
 
 def within_limits(request: Request) -> None:

@@ -1,36 +1,58 @@
-"""Past replays, in a SQLite database that only its owner can read."""
+"""Past replays, in a SQLite database that only its owner can read.
+
+All of a user's projects share one history, and they may have different releases installed. So the table `replays`
+stays as the first release reads it. An entry of format 1 has only its row there. One of format 2 also has a row in
+`scenarios`, with all that the first row has no room for. `SCHEMA_VERSION` rises only if older releases must keep out.
+"""
 
 from __future__ import annotations
 
 import io
-import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
 
 import click
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import har
+from pytest_apifuzz.replay import har, native, raw
+from pytest_apifuzz.replay.byhand import entries
+from pytest_apifuzz.replay.byhand.entries import PREVIEW_BYTES as PREVIEW_BYTES
 from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.drift import Change, Drift
-from pytest_apifuzz.replay.masking import PLACEHOLDER
-from pytest_apifuzz.scenario.model import Exchange
-from pytest_apifuzz.wire.messages import Request, Response
+from pytest_apifuzz.replay.byhand.search import Query
+from pytest_apifuzz.scenario.model import Exchange, Scenario
 
 SCHEMA_VERSION = 1
-PREVIEW_BYTES = 32 * 1024
 LISTED, KEPT = 100, 1000
+"""`KEPT` counts what was sent in bulk apart from the rest, so that a bulk run pushes nothing else out."""
+KEPT_BYTES = 256 * 2**20
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS replays (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     method TEXT NOT NULL, url TEXT NOT NULL, status INTEGER NOT NULL, milliseconds INTEGER NOT NULL,
     started REAL NOT NULL, verdict TEXT NOT NULL, details TEXT NOT NULL
 );
+CREATE TABLE IF NOT EXISTS scenarios (
+    id INTEGER PRIMARY KEY, format INTEGER NOT NULL, in_bulk INTEGER NOT NULL, size INTEGER NOT NULL,
+    details TEXT NOT NULL, replay_file TEXT, request_body BLOB, response_body BLOB, recorded_body BLOB
+);
+CREATE TRIGGER IF NOT EXISTS delete_scenario AFTER DELETE ON replays
+BEGIN DELETE FROM scenarios WHERE id = old.id; END;
 PRAGMA user_version = {SCHEMA_VERSION};
+"""
+_ENTRIES = f"replays r LEFT JOIN scenarios s ON s.id = r.id AND s.format = {entries.FORMAT}"
+_PRUNE = f"""
+DELETE FROM replays WHERE id IN (
+    SELECT id FROM (
+        SELECT r.id, count(*) OVER newer AS entries, total(size) OVER newer - size AS bytes FROM {_ENTRIES}
+        WHERE coalesce(in_bulk, 0) = ? WINDOW newer AS (ORDER BY r.id DESC)
+    ) WHERE entries > ? OR bytes > ?
+)
 """
 
 
@@ -49,6 +71,17 @@ class Entry(NamedTuple):
     verdict: str
 
 
+class Deleted(NamedTuple):
+    """An entry's rows, to undo its deletion. They are kept in memory only."""
+
+    replay: tuple[Any, ...]
+    scenario: tuple[Any, ...] | None
+
+    @property
+    def number(self) -> int:
+        return int(self.replay[0])
+
+
 class History:
     """Each method raises `UsageError` if the database cannot be used. Safe to share between threads."""
 
@@ -58,40 +91,94 @@ class History:
     def add(self, outcome: Outcome) -> int:
         request = outcome.request
         url = request.url.encode(errors="backslashreplace").decode()
-        row = request.method, url, outcome.response.status, outcome.milliseconds, outcome.started, outcome.drift.verdict
+        row = request.method, url, outcome.response.status, outcome.milliseconds, outcome.started, outcome.verdict
+        preview, details, whole = entries.stored(outcome)
+        size = sum(len(part or "") for part in (preview, details, *whole))
         with self._database() as database:
-            added = database.execute("INSERT INTO replays VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", (*row, _stored(outcome)))
-            number = added.lastrowid or 0
-            database.execute("DELETE FROM replays WHERE id <= ?", (number - KEPT,))
+            number = _insert(database, "replays", (None, *row, preview))
+            _insert(database, "scenarios", (number, entries.FORMAT, outcome.in_bulk, size, details, *whole))
+            database.execute(_PRUNE, (outcome.in_bulk, KEPT, KEPT_BYTES))
         return number
 
     def latest(self) -> list[Entry]:
-        with self._database() as database:
-            query = f"SELECT {', '.join(Entry._fields)} FROM replays ORDER BY id DESC LIMIT {LISTED}"
-            return [Entry(*row) for row in database.execute(query)]
+        return [
+            Entry(
+                o.history_id or 0,
+                o.request.method,
+                o.request.url,
+                o.response.status,
+                o.milliseconds,
+                o.started,
+                o.verdict,
+            )
+            for o in self.search()[0]
+        ]
 
-    def open(self, number: int) -> Outcome:
+    def search(self, query: str = "", start: int = 0, in_bulk: bool | None = None) -> tuple[list[Outcome], int]:
+        """A page of previews, newest first, and how many entries match in all."""
+        select = (
+            f"SELECT r.id, r.details, s.details FROM {_ENTRIES} WHERE ? IN (coalesce(in_bulk, 0), -1) ORDER BY 1 DESC"
+        )
+        wanted, page, count = Query(query), list[Outcome](), 0
         with self._database() as database:
-            row = database.execute("SELECT details FROM replays WHERE id = ?", (number,)).fetchone()
+            for row in database.execute(select, (-1 if in_bulk is None else in_bulk,)):
+                listed = start <= count < start + LISTED
+                if query or listed:
+                    outcome = entries.restored(*row)
+                    if not wanted.matches(outcome.request.method, outcome.response.status, partial(_words, outcome)):
+                        continue
+                    page += [outcome] * listed
+                count += 1
+        return page, count
+
+    def open(self, number: int, *, whole: bool = False) -> Outcome:
+        """Its bodies stop at `PREVIEW_BYTES`, unless `whole` is given. Format 1 has kept no more than that."""
+        columns = "r.id, r.details, s.details, replay_file" + ", request_body, response_body, recorded_body" * whole
+        with self._database() as database:
+            row = database.execute(f"SELECT {columns} FROM {_ENTRIES} WHERE r.id = ?", (number,)).fetchone()
         if row is None:
             raise UsageError(f"the history has no replay {number}")
-        return replace(_restored(json.loads(row[0])), history_id=number)
+        return entries.restored(row[0], row[1], row[2], entries.Whole(*row[3:]))
 
-    def delete(self, number: int) -> None:
+    def delete(self, number: int) -> Deleted:
         with self._database() as database:
+            replay, scenario = (
+                database.execute(f"SELECT * FROM {table} WHERE id = ?", (number,)).fetchone()
+                for table in ("replays", "scenarios")
+            )
             if not database.execute("DELETE FROM replays WHERE id = ?", (number,)).rowcount:
                 raise UsageError(f"the history has no replay {number}")
+        return Deleted(replay, scenario)
+
+    def restore(self, deleted: Deleted) -> None:
+        """Under its old number, which is never given out again."""
+        with self._database() as database:
+            _insert(database, "replays", deleted.replay)
+            if deleted.scenario:
+                _insert(database, "scenarios", deleted.scenario)
 
     def capture(self, number: int) -> str:
-        """The replay as a HAR file of its own."""
-        outcome, file = self.open(number), io.StringIO()
-        har.write(file, [Exchange(outcome.request, outcome.response, started=outcome.started)])
+        """The replay's last request as a HAR file of its own."""
+        outcome, file = self.open(number, whole=True), io.StringIO()
+        har.write(file, [Exchange(outcome.request, outcome.response, outcome.sender, started=outcome.started)])
         return file.getvalue()
 
     def replay_file(self, number: int) -> str:
         if (text := self.open(number).replay_file) is None:
             raise UsageError(f"replay {number} was too large to be kept whole, so it cannot become a replay file")
         return text
+
+    def scenario(self, number: int) -> Scenario:
+        """To send it again: its steps, their senders, its finding and where it came from."""
+        outcome = self.open(number)
+        if outcome.replay_file is None:
+            step = raw.step_from(outcome.request, recorded=outcome.response)
+            scenario = Scenario((step,), base=outcome.request.base)
+        else:
+            scenario = replace(native.parse(outcome.replay_file.encode(), f"replay {number}"), from_run=True)
+        # Only the first source is named, or the line would grow with each generation.
+        first = outcome.came_from.split(", from ", 1)[-1]
+        return replace(scenario, came_from=f"history entry {number}" + (first and f", from {first}"))
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -104,45 +191,18 @@ class History:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > SCHEMA_VERSION:
                     raise UsageError(f"the history in {self.path} was written by a newer pytest-apifuzz")
-                if version == 0:
+                if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'delete_scenario'").fetchone():
                     database.executescript(_SCHEMA)
                 yield database
         except (OSError, sqlite3.Error, OverflowError) as error:
             raise UsageError(f"cannot use the history in {self.path}: {error}") from None
 
 
-def _stored(outcome: Outcome) -> str:
-    def preview(response: Response) -> Response:
-        cut = response.truncated or len(response.body) > PREVIEW_BYTES
-        return replace(response, body=response.body[:PREVIEW_BYTES], truncated=cut, crash=None)
-
-    def shortened(change: Change) -> Change:
-        return Change(change.path, *(value and value[:1000] for value in (change.recorded, change.live)))
-
-    if len(outcome.request.body) > PREVIEW_BYTES:
-        # The marker keeps a capture that is derived from this from sending part of a body.
-        body = outcome.request.body[: PREVIEW_BYTES - len(PLACEHOLDER)] + PLACEHOLDER.encode()
-        outcome = replace(outcome, request=replace(outcome.request, body=body), replay_file=None)
-    outcome = replace(
-        outcome,
-        response=preview(outcome.response),
-        recorded=outcome.recorded and preview(outcome.recorded),
-        drift=replace(outcome.drift, fields=tuple(map(shortened, outcome.drift.fields))),
-    )
-    return json.dumps(asdict(outcome), default=lambda body: body.decode("latin-1"))
+def _insert(database: sqlite3.Connection, table: str, row: tuple[Any, ...]) -> int:
+    return database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row).lastrowid or 0
 
 
-def _restored(details: dict[str, Any]) -> Outcome:
-    def message(fields: dict[str, Any]) -> dict[str, Any]:
-        return fields | {"headers": tuple(map(tuple, fields["headers"])), "body": fields["body"].encode("latin-1")}
-
-    drift = details["drift"]
-    changes = {key: tuple(Change(**change) for change in drift[key]) for key in ("headers", "fields")}
-    parts: dict[str, Any] = {
-        "request": Request(**message(details["request"])),
-        "response": Response(**message(details["response"])),
-        "recorded": details["recorded"] and Response(**message(details["recorded"])),
-        "drift": Drift(**drift | changes),
-    }
-    parts |= {key: tuple(details[key]) for key in ("credential_names", "warnings")}
-    return Outcome(**details | parts)
+def _words(outcome: Outcome) -> str:
+    request = outcome.request
+    about = [f"#{outcome.history_id}", outcome.verdict, outcome.finding, outcome.came_from]
+    return "\n".join([request.url, unquote_plus(request.target), *about, request.text, outcome.response.text]).lower()

@@ -7,10 +7,23 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from pytest_apifuzz.replay.byhand.verdict import of_comparison
+from pytest_apifuzz.replay.curl import curl
 from pytest_apifuzz.replay.drift import Drift
+from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.wire.messages import Request, Response
+
+
+class StepResult(NamedTuple):
+    method: str
+    target: str
+    sender: Identity
+    status: int | None
+    """0 if no answer came; None if the step was not sent."""
+    recorded_status: int | None
 
 
 @dataclass(frozen=True)
@@ -18,20 +31,60 @@ class Outcome:
     """Configured credentials are always masked; other secrets too, unless the replay included captured ones."""
 
     request: Request
+    """The last one that was sent. That is a set-up step's if the replay stopped early."""
     response: Response
     recorded: Response | None
     drift: Drift
-    """Has the verdict and the rejection class."""
+    """The differences, and the rejection class."""
     started: float
     transport: str
     profile: str | None = None
     """Of the TLS ClientHello."""
     replay_file: str | None = None
-    """The same steps as a replay file, with these answers as its recording."""
+    """The whole scenario as a replay file."""
     credential_names: tuple[str, ...] = ()
     """The headers that the settings added, for `curl`."""
     history_id: int | None = None
     warnings: tuple[str, ...] = ()
+    verdict: str = ""
+    """What to lead with; see `verdict.py`. If it is left out, it follows from the comparison."""
+    reason: str = ""
+    finding: str = ""
+    """Its oracle and summary, if the scenario has one."""
+    steps: tuple[StepResult, ...] = ()
+    came_from: str = ""
+    edited: tuple[str, ...] = ()
+    in_bulk: bool = False
+    expect: str | None = None
+    """What to give the marker for `replay_file`."""
+    needs: tuple[tuple[str, str], ...] = ()
+    """The values that `replay_file` needs configured, each with where it is used."""
+    test_notes: tuple[str, ...] = ()
+    """What pytest will make of `replay_file`, and why that may differ from this verdict."""
+
+    def __post_init__(self) -> None:
+        if not self.verdict:
+            verdict, reason = of_comparison(self.drift, self.recorded, self.response)
+            object.__setattr__(self, "verdict", verdict)
+            object.__setattr__(self, "reason", reason)
+
+    @property
+    def sent(self) -> int:
+        """How many steps were sent."""
+        return sum(step.status is not None for step in self.steps)
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.sent < len(self.steps)
+
+    @property
+    def sender(self) -> Identity:
+        """Of `request`."""
+        return self.steps[self.sent - 1].sender if self.steps else "user"
+
+    @property
+    def curl(self) -> str:
+        return curl(self.request, self.credential_names, f"{self.sender}-" if self.sender in ("other", "wrong") else "")
 
     @property
     def milliseconds(self) -> int:

@@ -26,6 +26,8 @@ class Consent:
     """To captured credentials going to another origin than the captured one."""
     captured_host: bool = False
     """To a host that only the capture names, and that is not on this machine."""
+    lend_credentials: bool = False
+    """To the configured credentials going to another origin than the one that they are for."""
 
 
 def configured_base(settings: Settings, api: Api | None, recorded: str | None = None) -> str | None:
@@ -68,8 +70,12 @@ def check_destination(draft: Draft, request: Request, consent: Consent, configur
 
 
 def credentials_apply(draft: Draft, request: Request, configured: str | None) -> bool:
+    return credentials_origin(draft, configured) in (None, _origin(request.base))
+
+
+def credentials_origin(draft: Draft, configured: str | None) -> str | None:
     """The configured credentials are for the configured target; without one, for the captured origin."""
-    return (_origin(configured) or _captured_origin(draft)) in (None, _origin(request.base))
+    return _origin(configured) or _captured_origin(draft)
 
 
 def has_captured_secrets(draft: Draft, request: Request) -> bool:

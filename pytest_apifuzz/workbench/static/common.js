@@ -5,17 +5,17 @@ export const $ = (selector, within = document) => within.querySelector(selector)
 export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 
 /** A GET, or a POST of JSON or a file. Throws the server's {place, message}. */
-export async function ask(path, data) {
+export async function ask(path, data, options = {}) {
   const body = data instanceof File ? data : JSON.stringify(data);
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body };
-  const response = await fetch(new URL(path, root), data === undefined ? {} : post).catch(() => {
+  const response = await fetch(new URL(path, root), { ...(data === undefined ? {} : post), ...options }).catch(() => {
     throw { message: "The workbench does not answer. Is it still running?" };
   });
   if (response.ok) return response;
   const isJson = response.headers.get("Content-Type") === "application/json";
   throw isJson ? await response.json() : { message: await response.text() };
 }
-export const askText = async (path, data) => (await ask(path, data)).text();
+export const askText = async (...given) => (await ask(...given)).text();
 export const askJson = async (path, data) => (await ask(path, data)).json();
 
 export function valuesOf(form) {
@@ -43,6 +43,8 @@ export function showError(form, { place = "", message }, focus = true) {
   if (focus) slot.scrollIntoView({ block: "nearest" });
   if (focus) fields.at(-1)?.focus();
 }
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Whether the work went without an error. */
 export async function attempt(form, work, focus = true) {
@@ -82,6 +84,15 @@ export function applyOptions(focus = true) {
 /** By a button's data-action, and by a form's id. */
 export const actions = {
   chooseCapture: () => $("#capture").click(),
+  showTest: (link) => $(".test", link.closest(".outcome"))?.setAttribute("open", ""),
+  async derive({ dataset }) {
+    location = (await askJson(`history/${dataset.number}/derive`, {})).location;
+  },
+  async deleteReplay({ dataset }) {
+    await ask(`history/${dataset.number}/delete`, {});
+    if ($(".entries")) location.reload();
+    else location = new URL("history", root);
+  },
   async copyCurl(button) {
     const outcome = button.closest(".outcome");
     const command = await askText(button.dataset.path);
