@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
+from pytest_apifuzz.replay.markers import redacted_scenario
 from pytest_apifuzz.scenario.model import (
     Body,
     Configured,
@@ -153,17 +154,18 @@ _Dumper.add_representer(_OneLine, lambda dumper, data: dumper.represent_mapping(
 
 def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RECORDED_BYTES) -> str:
     """Requests are written as they are: they hold no configured credentials, and masking would break them."""
+    scenario = redacted_scenario(scenario, redactor)
     document: dict[str, Any] = {"apifuzz": FORMAT}
     if scenario.base:
-        document["base"] = redactor.text(scenario.base)
+        document["base"] = scenario.base
     if claim := scenario.claim:
-        finding = {"oracle": claim.oracle, "operation": claim.operation, "summary": redactor.text(claim.summary)}
-        check = map_json(dict(claim.check), redactor.text)
+        finding = {"oracle": claim.oracle, "operation": claim.operation, "summary": claim.summary}
+        check = map_json(dict(claim.check), str)
         document["finding"] = finding | _given(field=claim.field, group=claim.group) | {"check": check}
     if scenario.variables:
         document["vars"] = {name: _variable(value) for name, value in scenario.variables.items()}
     document["steps"] = [
-        _step(step) | _given(recorded=step.recorded and _recorded(redactor.response(step.recorded), recorded_bytes))
+        _step(step) | _given(recorded=step.recorded and _recorded(step.recorded, recorded_bytes))
         for step in scenario.steps
     ]
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,9 @@ from pytest_apifuzz.replay.byhand.placeholders import is_secret
 from pytest_apifuzz.replay.byhand.recording import Recording
 from pytest_apifuzz.replay.byhand.senders import as_sent, is_allowed_now
 from pytest_apifuzz.replay.byhand.variables import Variables, checked_name
-from pytest_apifuzz.replay.byhand.verdict import set_up_failure
+from pytest_apifuzz.replay.byhand.verdict import judged, set_up_failure
 from pytest_apifuzz.replay.drift import Rebound, rebound_values
+from pytest_apifuzz.replay.settling import after_settling
 from pytest_apifuzz.replay.supplies import fitted_to, rehearse
 from pytest_apifuzz.scenario.computed import names_needed
 from pytest_apifuzz.scenario.fill import extract
@@ -40,7 +42,7 @@ from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire.credentials import Credentials, load_credentials
 from pytest_apifuzz.wire.messages import Request, Response
-from pytest_apifuzz.wire.redaction import MASK, Redactor
+from pytest_apifuzz.wire.redaction import MARKER, MASK, Redactor
 from pytest_apifuzz.wire.targets import open_transport
 
 
@@ -96,6 +98,10 @@ class Desk:
     def plan(self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}) -> Plan:
         """Sends nothing."""
         known, configured = self.values(values), configured_base(self.settings, self.api)
+        if (claim := draft.source and draft.source.scenario.claim) and claim.operation in self.settings.operations:
+            known = self.values({**self.settings.operations[claim.operation].values, **self.settings.pinned, **values})
+        for each in self.credentials.values():  # The transport may have been given another certificate.
+            each.certificates = replace(each.certificates, settings=self.settings)
         typed = to_scenario(draft, known, configured)
         credentials, withheld_for = self.credentials, None
         if not consent.lend_credentials and not credentials_apply(draft, Request("", typed.base or "", ""), configured):
@@ -162,7 +168,7 @@ class Desk:
             self.api,
             plan.credentials,
             plan.values,
-            configured={*self.settings.values, *self.settings.pinned} - values.keys(),
+            configured=self.configured_values().keys() - values.keys(),
             made_up=source.scenario.steps if source and source.scenario.generated else (),
             edited=draft.edited,
         )
@@ -192,7 +198,11 @@ class Desk:
             guards = [not_cancelled, within_limits, selection]
             runner = Runner(transport, plan.credentials, settings, self.redactor, guards=guards, retries=False)
             runner.deadline = deadline
-            execution = runner.run(fitted_to(plan.scenario, plan.credentials), values=plan.values)
+            fitted = fitted_to(plan.scenario, plan.credentials)
+            execution = runner.run(fitted, values=plan.values)
+            if settings.settle and judged(plan.scenario, execution, self.api, plan.credentials)[0] == "reproduces":
+                with suppress(Forbidden):  # It was cancelled.
+                    execution = after_settling(runner, fitted, execution, settings.settle) or execution
         if not execution.exchanges:
             raise Refusal("url", self.redactor.text(f"the request was not sent: {execution.stopped}"))
         return execution, transport.name
@@ -224,9 +234,14 @@ class Desk:
 
     def values(self, given: Mapping[str, Any] = {}) -> dict[str, Any]:
         """All that `{{ name }}` can stand for."""
-        values = {**self.variables.read(), **self.settings.values, **self.settings.pinned, **given}
+        values = {**self.variables.read(), **self.configured_values(), **given}
         self._learn(values)
         return values
+
+    def configured_values(self) -> dict[str, Any]:
+        """As under pytest, any operation's value will do for a set-up step."""
+        tables = (*self.settings.operations.values(), self.settings)
+        return {name: value for table in tables for name, value in table.values.items()} | dict(self.settings.pinned)
 
     def keep(
         self,
@@ -249,7 +264,7 @@ class Desk:
             self.api,
             self.credentials,
             self.values(),
-            configured=self.settings.values.keys(),
+            configured=self.configured_values().keys() - self.settings.pinned.keys(),
             made_up=scenario.steps[: -1 if edited else None] if scenario.generated else (),
             edited=edited,
         )
@@ -302,6 +317,6 @@ def _without_recorded_markers(step: Step) -> Step:
     """A token that a step saves is masked in its recording, but the live one will not be."""
     if step.recorded is None or not step.save:
         return step
-    headers = tuple((name, value.replace(MASK, "REDACTED")) for name, value in step.recorded.headers)
-    body = step.recorded.body.replace(MASK.encode(), b"REDACTED")
+    headers = tuple((name, MARKER.sub("REDACTED", value)) for name, value in step.recorded.headers)
+    body = re.sub(MARKER.pattern.encode(), b"REDACTED", step.recorded.body)
     return replace(step, recorded=replace(step.recorded, headers=headers, body=body))

@@ -61,6 +61,8 @@ class Outcome:
     """The values that `replay_file` needs configured, each with where it is used."""
     test_notes: tuple[str, ...] = ()
     """What pytest will make of `replay_file`, and why that may differ from this verdict."""
+    tls_options: tuple[str, ...] = ()
+    """For `curl`."""
 
     def __post_init__(self) -> None:
         if not self.verdict:
@@ -84,7 +86,8 @@ class Outcome:
 
     @property
     def curl(self) -> str:
-        return curl(self.request, self.credential_names, f"{self.sender}-" if self.sender in ("other", "wrong") else "")
+        prefix = f"{self.sender}-" if self.sender in ("other", "wrong") else ""
+        return curl(self.request, self.credential_names, prefix, self.tls_options)
 
     @property
     def milliseconds(self) -> int:

@@ -24,6 +24,7 @@ from pytest_apifuzz.scenario.model import (
 )
 from pytest_apifuzz.scenario.templates import expressions, joined, map_texts, parse_text, parts_of, texts_of, write_text
 from pytest_apifuzz.wire.redaction import MASK, Redactor
+from pytest_apifuzz.wire.secret_names import Secrecy, secrecy
 
 _SOME_DIGEST = "9f8e7d6c5b4a3f2e"
 _LONG_ENOUGH = re.compile(r"(?s)(?=.*\w).{6}")
@@ -32,8 +33,7 @@ _LONG_ENOUGH = re.compile(r"(?s)(?=.*\w).{6}")
 
 def is_secret(name: str, value: Any) -> bool:
     """Going by a variable's name and the look of its value."""
-    as_field = json.dumps({name: value}, default=str)
-    return bool(masking.secret_values({name: value})) or MASK in masking.Masker().text(as_field, "application/json")
+    return MASK in masking.Masker().text(json.dumps({name: value}, default=str), "application/json")
 
 
 def hidden_values(masked: str, plain: str) -> list[str]:
@@ -138,15 +138,18 @@ class Placeholders:
         copies = {
             name
             for (name, text), (_, hidden) in zip(step.headers, masked.headers, strict=True)
-            if text == hidden and masking.is_masked(masking.within(text, self._redactor.text))
+            if text == hidden and masking.is_masked(masking.within(text, self._redactor.configured))
         }
         self.left_out += sorted(copies)
         partners = zip(texts_of(masked), _labels(step), strict=True)
 
         def named(text: Text) -> Text:
             hidden, (label, place) = next(partners)
-            hidden = text if text in self._harmless_texts else hidden
-            if label in copies or not masking.is_masked(hidden := masking.within(hidden, self._redactor.text)):
+            if text in self._harmless_texts:
+                hidden = masking.within(text, self._redactor.configured)
+            else:
+                hidden = masking.within(hidden, self._redactor.text)
+            if label in copies or not masking.is_masked(hidden):
                 return text
             return self._named(write_text(hidden), write_text(text), label, f"{place} of step {number}")
 
@@ -162,7 +165,7 @@ class Placeholders:
         for before, value in zip(befores, values, strict=True):
             quote = '"' if re.fullmatch('(?s)".*"', value) else ""
             value = value.removeprefix(quote).removesuffix(quote)
-            if value not in self._harmless_values or self._redactor.text(value) != value:
+            if value not in self._harmless_values or self._redactor.configured(value) != value:
                 key = re.search(r"([A-Za-z_]\w*)\W{1,5}$", before[-80:], re.ASCII)
                 word = label or (key[1] if key and key[1] != "body" else "secret")
                 value = f"{{{{ {self._new_variable(_name_for(word, where), value, where)} }}}}"
@@ -175,7 +178,7 @@ def _name_for(word: str, where: str) -> str:
     if where.startswith("the header"):
         # pytest keeps a value out of its output if the name says that it is a secret.
         name = name.lower()
-        return name if masking.secret_values({name: _SOME_DIGEST}) else f"{name}_secret"
+        return name if secrecy(name) is Secrecy.CERTAIN else f"{name}_secret"
     return name
 
 

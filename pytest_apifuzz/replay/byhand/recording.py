@@ -100,6 +100,7 @@ class Recording:
             expect="match" if matches else None,
             needs=tuple(placeholders.needs.items()),
             test_notes=tuple(self._test_notes(saved, label, placeholders.left_out, matches=matches)),
+            tls_options=tuple(self.credentials[last.identity].certificates.curl_options(last.request)),
         )
 
     def _judged(self, scenario: Scenario) -> str:
@@ -139,13 +140,15 @@ class Recording:
                     "If a field changes on every send, name it in the ignore-drift setting."
                 )
         elif judged == "reproduces":
-            yield f"The test fails as long as {'the bug is there' if claim else 'a request gets a 5xx'}."
+            yield f"The test fails as long as {'the bug is there' if claim else 'a request crashes the server'}."
         elif judged == "inconclusive":
             yield "The test fails as inconclusive as long as the server answers as it just did."
         elif label == verdict.AVOIDED:
             yield "The test passes, even if the bug is still there. To guard the bug, save the unedited request."
         elif label == verdict.FIXED:
             yield "The test passes, and fails if the bug comes back."
+        elif label == "server error":
+            yield "The test passes, because pytest takes this 5xx for a deliberate answer and not for a crash."
         else:
             yield "pytest will pass this file, because it no longer holds what made this replay inconclusive."
         if claim and claim.oracle not in ORACLES and "checker" not in claim.check:

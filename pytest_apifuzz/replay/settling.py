@@ -1,0 +1,22 @@
+"""Giving a write time to become visible, before a replay says that its bug is still there."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_apifuzz.scenario.model import Execution, Scenario
+from pytest_apifuzz.scenario.runner import Runner
+from pytest_apifuzz.spec.model import SAFE_METHODS
+
+_MAY_SETTLE = ("use-after-delete", "leaked-create", "lost-write")
+
+
+def after_settling(runner: Runner, scenario: Scenario, execution: Execution, seconds: float | None) -> Execution | None:
+    """With the last read sent again, if the fault may only be a write that is not visible yet."""
+    claim, last = scenario.claim, scenario.steps[-1]
+    if not (
+        seconds and claim and claim.oracle in _MAY_SETTLE and last.method in SAFE_METHODS and runner.pause(seconds)
+    ):
+        return None
+    again = runner.send(last, execution.variables, origin="replay")
+    return replace(execution, exchanges=(*execution.exchanges[:-1], again))
