@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pytest_apifuzz.replay.fields import fields_of
@@ -20,6 +20,9 @@ from pytest_apifuzz.wire.redaction import MARKER
 
 Rebound = Collection[tuple[str, str | None]]
 """Each value that the replay made or saved, with the recorded one where that is known."""
+
+HEADERS_UNKNOWN = "the capture does not have the headers that the server sent"
+"""The note of a recorded response whose headers are not compared."""
 
 _VOLATILE = re.compile(
     "date|etag|set-cookie|cf-ray|age|expires|last-modified|content-length|retry-after|server-timing|x-runtime"
@@ -123,9 +126,12 @@ def compare(
         return Drift(request, "transport-error", recorded.status if recorded else None, 0, note=live.note)
     if recorded is None:
         return Drift(request, "match", None, live.status, note="there is no recorded response to compare with")
-    same = _Sameness(rebound)
+    same, status = _Sameness(rebound), recorded.status
+    if recorded.status == 304 and recorded.note == HEADERS_UNKNOWN:
+        # The body is the browser's copy. The server may say that it still holds, or send it again.
+        recorded = replace(recorded, body=live.body) if live.status == 304 else replace(recorded, status=200)
     headers = same.changes(*(_steady_headers(response, settings) for response in (recorded, live)))
-    if not recorded.headers:
+    if not recorded.headers or recorded.note == HEADERS_UNKNOWN:
         headers = []  # Whoever typed only a status has said nothing about the rest.
     fields, note, bytes_differ = [], "", False
     if recorded.truncated or live.truncated:
@@ -143,7 +149,7 @@ def compare(
     return Drift(
         request,
         "drift" if drifted else "match",
-        recorded.status,
+        status,
         live.status,
         tuple(headers),
         tuple(fields[:_KEPT_FIELDS]),

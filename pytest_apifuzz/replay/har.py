@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,12 +14,14 @@ from email.message import Message
 from http.client import responses as reasons
 from importlib.metadata import version
 from typing import Any, TextIO, get_args
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, unquote_plus, urlencode
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
 from pytest_apifuzz.replay import raw
-from pytest_apifuzz.scenario.model import Exchange, Identity, Scenario, Step
+from pytest_apifuzz.replay.drift import HEADERS_UNKNOWN
+from pytest_apifuzz.scenario.model import Exchange, Identity, MultipartBody, Part, Scenario, Step
 from pytest_apifuzz.wire.messages import TOKEN, Failure, Headers, Request, Response, is_json
+from pytest_apifuzz.wire.styles import cookie_escape, text_of
 
 
 def parse(text: str, name: str) -> list[Scenario]:
@@ -42,6 +45,8 @@ def parse(text: str, name: str) -> list[Scenario]:
                 request = _request(entry["request"])
                 identity = entry.get("_identity") if entry.get("_identity") in get_args(Identity) else "user"
                 step = raw.step_from(request, identity=identity, recorded=_response(entry))
+                if request.media_type.startswith("multipart/") and not request.body:
+                    step = replace(step, body=_multipart(entry["request"].get("postData") or {}))
                 origins.setdefault(request.base, []).append(step)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -99,12 +104,55 @@ def _request(message: Mapping[str, Any]) -> Request:
         raise ValueError(f"{message['method']!r} is not a method")
     origin, target = raw.split_url(message["url"].partition("#")[0])
     data, headers = message.get("postData") or {}, _headers(message)
-    form = [(field["name"], field.get("value", "")) for field in data.get("params") or ()]
-    body = _content(data) or urlencode(form).encode()
+    headers, body = _labelled(headers, data), _content(data)
+    if not body and not Response(0, headers).media_type.startswith("multipart/"):
+        body = urlencode(_listed(data, "params")).encode()
     # HTTP/2 sends each cookie as a header of its own.
-    if len(cookies := [value for name, value in headers if name.lower() == "cookie"]) > 1:
+    lines = [value for name, value in headers if name.lower() == "cookie"]
+    cookies = lines or [f"{name}={cookie_escape(value)}" for name, value in _listed(message, "cookies")]
+    if cookies and len(lines) != 1:
         headers = (*(pair for pair in headers if pair[0].lower() != "cookie"), ("Cookie", "; ".join(cookies)))
-    return Request(message["method"], origin, raw.quote_target(target), _labelled(headers, data), body)
+    target = _with_query(raw.quote_target(target), _listed(message, "queryString"))
+    return Request(message["method"], origin, target, headers, body)
+
+
+def _enabled(holder: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
+    return [entry for entry in holder.get(key) or () if not entry.get("disabled")]
+
+
+def _listed(holder: Mapping[str, Any], key: str) -> list[tuple[str, str]]:
+    return [(str(entry["name"]), _value(entry)) for entry in _enabled(holder, key)]
+
+
+def _value(entry: Mapping[str, Any]) -> str:
+    return "" if entry.get("value") is None else text_of(entry["value"])
+
+
+def _with_query(target: str, listed: list[tuple[str, str]]) -> str:
+    """Browsers repeat the URL's parameters in `queryString`, decoded or not. API clients may have them only there."""
+    path, _, query = target.partition("?")
+
+    def plain(text: str) -> str:
+        return unquote_plus(unquote_plus(text))
+
+    in_url = [(plain(name), plain(value)) for name, _, value in (pair.partition("=") for pair in query.split("&"))]
+    unmatched, missing = Counter(in_url), []
+    for name, value in listed:
+        unmatched[pair := (plain(name), plain(value))] -= 1
+        missing += [(name, value)] if name and unmatched[pair] < 0 else []
+    # Where the two disagree on a parameter's value, the URL is what was sent.
+    disputed = {name for name, _ in +unmatched}
+    added = urlencode([pair for pair in missing if plain(pair[0]) not in disputed], quote_via=quote)
+    return f"{path}?{query}{'&' * bool(query)}{added}" if added else target
+
+
+def _multipart(data: Mapping[str, Any]) -> MultipartBody | None:
+    """A file whose content the capture lacks is sent empty: its name is never opened."""
+    parts = (
+        Part(str(entry["name"]), _value(entry), entry.get("contentType") or None, entry.get("fileName"))
+        for entry in _enabled(data, "params")
+    )
+    return MultipartBody(tuple(parts)) if data.get("params") else None
 
 
 def _response(entry: Mapping[str, Any]) -> Response | None:
@@ -115,7 +163,15 @@ def _response(entry: Mapping[str, Any]) -> Response | None:
         known = message.get("_failure") in get_args(Failure)
         return Response(0, (), b"", seconds, message["_failure"], str(message.get("comment", ""))) if known else None
     left_out = bool(content.get("_truncated") or (not content.get("text") and int(content.get("size") or 0) > 0))
-    head = Response(status, _headers(message) or _labelled((), content), seconds=seconds, truncated=left_out)
+    headers = _headers(message)
+    # Of an answer from its cache, a browser may list the stored body, and the stored headers or none.
+    cached = not headers or (status == 304 and bool(left_out or content.get("text")))
+    cached &= "_identity" not in entry  # which only we write
+    left_out |= cached and not content.get("text")
+    note = HEADERS_UNKNOWN if cached else ""
+    head = Response(
+        status, _labelled(headers, content) if cached or not headers else headers, b"", seconds, None, note, left_out
+    )
     return replace(head, body=_content(content, _charset(head)))
 
 

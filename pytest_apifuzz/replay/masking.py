@@ -9,7 +9,18 @@ from itertools import pairwise
 from typing import Any, Literal
 from urllib.parse import unquote_plus
 
-from pytest_apifuzz.scenario.model import Body, Configured, Expr, FormBody, JsonBody, RawBody, Scenario, Step, Text
+from pytest_apifuzz.scenario.model import (
+    Body,
+    Configured,
+    Expr,
+    FormBody,
+    JsonBody,
+    MultipartBody,
+    RawBody,
+    Scenario,
+    Step,
+    Text,
+)
 from pytest_apifuzz.scenario.templates import joined, map_texts, parts_of, texts_of
 from pytest_apifuzz.wire.bodies import FORM
 from pytest_apifuzz.wire.messages import Headers, Request, Response, is_json
@@ -124,6 +135,10 @@ class Masker:
                 return JsonBody(self._json("", value))
             case FormBody(fields):
                 return FormBody(tuple((name, self._json(name, text)) for name, text in fields))
+            case MultipartBody(parts) if self._keeps_bodies or all(part.filename is None for part in parts):
+                return MultipartBody(
+                    tuple(replace(part, content=self._json(part.name, part.content)) for part in parts)
+                )
             case RawBody(text) if not isinstance(text, bytes) and (
                 media_type == FORM or _is_json(str(parts_of(text)[0]), media_type)
             ):
@@ -179,7 +194,7 @@ def markers_as_variables(scenario: Scenario) -> Scenario:
     """A replay file is sent as written, so what was masked becomes a value that the user configures by name."""
     variables = dict(scenario.variables)
 
-    def named(text: Text) -> Text:
+    def named(text: Text, field: str = "") -> Text:
         if not is_masked(text):
             return text
         parts: list[str | Expr] = []
@@ -189,12 +204,21 @@ def markers_as_variables(scenario: Scenario) -> Scenario:
                 continue
             *befores, rest = MARKER.split(part.replace(PLACEHOLDER, MASK))
             for before in befores:
-                key = re.search(r"(\w+)\W{1,5}$", before[-80:], re.ASCII)
+                key = re.search(r"(\w+)\W{1,5}$", before[-80:] or f"{field}=", re.ASCII)
                 name = key[1] if key and key[1] != "body" else f"secret_{len(variables) + 1}"
                 variables[name] = Configured(name)
                 parts += [before, Expr(name)]
             parts.append(rest)
         return joined(parts)
 
-    steps = tuple(map_texts(without_masked_headers(step), named) for step in scenario.steps)
+    def with_variables(step: Step) -> Step:
+        if isinstance(step.body, MultipartBody):
+            parts = (
+                part if isinstance(part.content, bytes) else replace(part, content=named(part.content, part.name))
+                for part in step.body.parts
+            )
+            step = replace(step, body=MultipartBody(tuple(parts)))
+        return map_texts(without_masked_headers(step), named)
+
+    steps = tuple(map(with_variables, scenario.steps))
     return replace(scenario, steps=steps, variables=variables)

@@ -13,7 +13,20 @@ from urllib.parse import unquote, unquote_plus
 from pytest_apifuzz.knowledge.refs import LAST_SEGMENT
 from pytest_apifuzz.replay.fields import json_scalars
 from pytest_apifuzz.scenario.computed import names_needed
-from pytest_apifuzz.scenario.model import Body, Expr, FormBody, JsonBody, RawBody, Save, Scenario, Step, Text, Unique
+from pytest_apifuzz.scenario.model import (
+    Body,
+    Expr,
+    FormBody,
+    JsonBody,
+    MultipartBody,
+    Part,
+    RawBody,
+    Save,
+    Scenario,
+    Step,
+    Text,
+    Unique,
+)
 from pytest_apifuzz.scenario.templates import joined, json_path, parts_of
 from pytest_apifuzz.spec.model import SAFE_METHODS
 from pytest_apifuzz.wire.bodies import FORM
@@ -102,7 +115,9 @@ class Binder:
             headers=tuple((name, self._words(text, name)) for name, text in step.headers),
             body=self._body(step.body, step.media_type),
         )
-        saves = dict(self._saves(step, step.recorded)) if step.recorded and 200 <= step.recorded.status < 400 else {}
+        # The body of a recorded 304 is the browser's copy, which the live answer does not have.
+        answer = step.recorded if step.recorded and step.recorded.status != 304 else None
+        saves = dict(self._saves(step, answer)) if answer and 200 <= answer.status < 400 else {}
         for remembered in (self._products, self._renewed):
             while len(remembered) > REMEMBERED:
                 remembered.popitem(last=False)
@@ -209,7 +224,13 @@ class Binder:
                 return JsonBody(self._json_value("", value))
             case FormBody(fields):
                 return FormBody(tuple((name, self._words(text, name)) for name, text in fields))
+            case MultipartBody(parts):
+                return MultipartBody(tuple(map(self._part, parts)))
         return body
+
+    def _part(self, part: Part) -> Part:
+        is_field = isinstance(part.content, str) and part.filename is None
+        return replace(part, content=self._words(str(part.content), part.name)) if is_field else part
 
     def _json_text(self, text: str) -> Iterator[str | Expr]:
         """Works on the text, so that spacing, repeated keys and broken JSON go out as recorded."""

@@ -207,6 +207,8 @@ def _declined(step: Step, exchange: Exchange) -> str | None:
 
 
 def _departure(step: Step, exchange: Exchange) -> str | None:
+    if step.recorded and step.recorded.status == 304 and exchange.response.ok:
+        return None  # A fresh server does not know the browser's copy.
     if step.recorded and step.recorded.status and step.recorded.status // 100 != exchange.response.status // 100:
         return f"{_answered(exchange)}, where {step.recorded.status} was recorded"
     return None
