@@ -8,6 +8,7 @@ import click
 
 from pytest_apifuzz.cli.options import with_settings
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.replay.shell import command_line
 from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.text import counted, printable
 from pytest_apifuzz.report.triage import StoredBug, stored_files
@@ -39,7 +40,8 @@ def command(settings: Settings, files: tuple[Path, ...]) -> None:
             click.echo(printable(shown_path(target)))
             accepted += 1
     already = f", {len(bugs) - accepted} known already" if accepted < len(bugs) else ""
-    advice = f" Commit the folder, and run with --apifuzz-known={shown_path(settings.known)}." if accepted else ""
+    option = command_line([f"--apifuzz-known={shown_path(settings.known)}"])
+    advice = f" Commit the folder, and run with {option}." if accepted else ""
     click.echo(f"Accepted {counted(accepted, 'finding')}{already}.{advice}", err=True)
 
 

@@ -16,4 +16,4 @@ def command(settings: Settings, spec: str) -> None:
     """Print the operation dependency graph as DOT. An arrow points from a consumer to a producer."""
     api = load_document(settings, spec)
     shown = [operation for operation in api.operations if settings.selects(operation.method, operation.path)]
-    click.echo(to_dot(Graph(api, settings.qualifiable_names, shown)), nl=False)
+    click.echo(to_dot(Graph(api, settings.qualifiable_names, shown)).encode(errors="backslashreplace"), nl=False)

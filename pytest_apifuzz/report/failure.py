@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pytest_apifuzz.replay.shell import command_line
 from pytest_apifuzz.report.records import FindingRecord
 from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, status_line
 from pytest_apifuzz.report.triage import rule_for
@@ -66,11 +66,11 @@ def _what_next(finding: FindingRecord, folder: Path, command: Sequence[str]) -> 
     path = shown_path(folder / finding.file)
     curl = finding.curl or ""
     if len(curl) > _CURL_CHARACTERS:
-        curl = shlex.join(["apifuzz", "convert", path, "--to", "curl"])
+        curl = command_line(["apifuzz", "convert", path, "--to", "curl"])
     # Indented lines still paste: a shell skips the blanks after a line break, and so does TOML.
     return [
         *_section("curl", curl.splitlines()),
-        *_section("Replay", [shlex.join([*command, f"--apifuzz-replay={path}"])]),
+        *_section("Replay", [command_line([*command, f"--apifuzz-replay={path}"])]),
         "  No bug? Silence it in pyproject.toml:",
         *(f"{'':13}{line}" for line in rule_for(finding)),
     ]
