@@ -13,7 +13,7 @@ import click
 from pytest_apifuzz.cli.options import load_document, with_settings
 from pytest_apifuzz.cli.showing import tell
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import files, har, masking, native, restler
+from pytest_apifuzz.replay import files, har, masking, native, raw, restler
 from pytest_apifuzz.replay.curl import curl
 from pytest_apifuzz.replay.markers import redacted_exchanges
 from pytest_apifuzz.replay.routes import below
@@ -46,7 +46,11 @@ def command(settings: Settings, file: Path, to: Format) -> None:
     else:
         located = replace(scenario, base=scenario.base or "http://localhost")
         exchanges = rehearse(located, {**settings.values, **settings.pinned})
-        text = _literal(scenario, redacted_exchanges(exchanges, redactor), to, [*headers])
+        shown = redacted_exchanges(exchanges, redactor)
+        if to == "restler":
+            text = restler.dump(scenario, shown, has_credentials=_has_credentials(file, settings))
+        else:
+            text = _literal(shown, to, [*headers])
     click.echo(text.encode(), nl=False)
 
 
@@ -67,10 +71,21 @@ def _whole(file: Path, settings: Settings) -> Scenario:
     return replace(below(settings.url, scenario), base=settings.url) if settings.url else scenario
 
 
-def _literal(scenario: Scenario, exchanges: Sequence[Exchange], to: str, headers: list[str]) -> str:
+def _has_credentials(file: Path, settings: Settings) -> bool:
+    """Only RESTler's own formats say whether a request was sent with credentials."""
+    placeholders = (raw.LOG_PLACEHOLDER, raw.TRACE_PLACEHOLDER)
+    if settings.header or settings.basic_auth or settings.auth_command:
+        return True
+    if files.format_of(file) in ("restler", "trace") and any(
+        mark.encode() in file.read_bytes() for mark in placeholders
+    ):
+        return True
+    tell('The log asks RESTler for no token. If the API needs one, add --header "Authorization: any".')
+    return False
+
+
+def _literal(exchanges: Sequence[Exchange], to: str, headers: list[str]) -> str:
     """These formats have no variables: they get the recorded ids."""
-    if to == "restler":
-        return restler.dump(scenario, exchanges)
     if to == "curl":
         return "".join(
             curl(exchange.request, headers if exchange.identity == "user" else ()) + "\n" for exchange in exchanges

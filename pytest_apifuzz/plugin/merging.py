@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import json
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.plugin.configuration import Configuration, Source
+from pytest_apifuzz.replay.growing import GrowingFile
+from pytest_apifuzz.report.lock import locked
 from pytest_apifuzz.report.outputs import TRACE_FILE
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.summary import summary_lines
 from pytest_apifuzz.report.text import printable
-from pytest_apifuzz.report.writers import write_replays, write_results
+from pytest_apifuzz.report.writers import prepare_folder, write_replays, write_results
 from pytest_apifuzz.settings import Settings
 
 # A marker's other keywords may hold secrets, and other plugins save whatever a report carries.
@@ -48,7 +53,7 @@ class _Account:
     refusals: dict[str, str | None] = field(default_factory=dict)
     """By process."""
     admitted: bool = False
-    traced: bool = False
+    trace: GrowingFile | None = None
     has_workers: bool = False
     has_results: bool = False
 
@@ -71,6 +76,18 @@ class MergedResults:
     def __init__(self, config: pytest.Config, configuration: Configuration) -> None:
         self._config, self._configuration = config, configuration
         self._accounts: dict[str, _Account] = {}
+        self._claimed: set[Path] = set()
+        self.troubles: list[str] = []
+        """What could not be done or written. Each fails the run."""
+
+    def claim(self, settings: Settings) -> None:
+        """Raises `UsageError` if another run has the output folder."""
+        if settings.folder not in self._claimed:
+            prepare_folder(settings.out)
+            lock = ExitStack()
+            lock.enter_context(locked(settings.folder))
+            self._config.add_cleanup(lock.close)
+            self._claimed.add(settings.folder)
 
     def add(self, source: Source, delivery: Delivery, process: str = "") -> None:
         if source.test not in self._accounts:
@@ -85,15 +102,17 @@ class MergedResults:
         parcel: dict[str, Any] = json.loads(packed)
         source, results = Source(**parcel.pop("source")), Results.from_json(parcel.pop("results"))
         delivery = Delivery(results, **parcel)
+        if source.test not in self._accounts:
+            self.claim(self._configuration.settings(source))
         self.add(source, delivery, process)
         account = self._accounts[source.test]
         account.has_workers = True
         write_replays(results.findings, account.settings)
         if delivery.trace:
-            account.settings.folder.mkdir(parents=True, exist_ok=True)
-            with (account.settings.folder / TRACE_FILE).open("a" if account.traced else "w") as file:
-                file.write(delivery.trace)
-            account.traced = True
+            if account.trace is None:
+                account.trace = GrowingFile(account.settings.folder / TRACE_FILE, self.troubles.append)
+                self._config.add_cleanup(account.trace.close)
+            account.trace.write(delivery.trace.encode())
 
     def note_interruption(self) -> None:
         """What workers had not delivered is lost. Even so, the last run's report must not pass for this one's."""
@@ -114,7 +133,12 @@ class MergedResults:
         for account in self._reported.values():
             from pytest_apifuzz.plugin.extensions import load_extensions  # It brings the engine.
 
-            write_results(account.results, account.settings, load_extensions(self._config, account.settings).writers)
+            try:
+                write_results(
+                    account.results, account.settings, load_extensions(self._config, account.settings).writers
+                )
+            except UsageError as error:
+                self.troubles.append(str(error))
 
     def summarise(self, terminal: pytest.TerminalReporter, *, complete: bool) -> None:
         for test, account in self._reported.items():
@@ -124,3 +148,5 @@ class MergedResults:
                 terminal.line(line)
             if complete and (shortfall := account.shortfall()):
                 terminal.line(printable(f"FAILED: {shortfall}"), red=True, bold=True)
+        for line in "\n".join(dict.fromkeys(self.troubles)).splitlines():
+            terminal.line(printable(f"apifuzz: {line}"), red=True, bold=True)

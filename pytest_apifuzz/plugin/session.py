@@ -19,6 +19,9 @@ from pytest_apifuzz.plugin.configuration import Configuration, Source
 from pytest_apifuzz.plugin.documents import Document
 from pytest_apifuzz.plugin.group import Group, Job
 from pytest_apifuzz.plugin.merging import Delivery, MergedResults
+from pytest_apifuzz.plugin.ordering import Ordering
+from pytest_apifuzz.plugin.workers import Workers, own_name
+from pytest_apifuzz.replay.termination import Termination
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import printable_lines
 
@@ -44,7 +47,12 @@ class FuzzSession:
         self._outbox: list[str] = []
         self._announced: set[Document] = set()
         self.misused = self._complete = False
-        self._trouble: str | None = None
+        self._workers = Workers()
+        for part in self._workers, Ordering():
+            config.pluginmanager.register(part)
+        self._termination = Termination(self._workers.terminate)
+        config.add_cleanup(self._termination.uninstall)
+        self._introduced = False
 
     # Collecting
 
@@ -53,6 +61,9 @@ class FuzzSession:
             if self.configuration.asks_to_fuzz():
                 self._optional.append(document := Document(self, Source()))
                 self._prepare(document)
+                # An xdist controller collects nothing, so it cannot wait to see what is selected.
+                if self.config.pluginmanager.has_plugin("dsession"):
+                    self.results.claim(document.settings)
             if paths := self.configuration.base.replay:
                 from pytest_apifuzz.plugin.replays import Replays
 
@@ -118,6 +129,8 @@ class FuzzSession:
         documents = [group for group in self._groups if isinstance(group, Document)]
         self._keep_results_apart(documents)
         jobs = [item.stash[JOB] for item in session.items if JOB in item.stash]
+        if jobs:
+            self._termination.install()
         # A document that runs as subtests is one item, so one worker has all the work.
         self.processes = min(self.processes, len(jobs)) or 1
         jobs = [job for job in jobs if job.group in documents]
@@ -130,6 +143,8 @@ class FuzzSession:
             for document in documents:
                 if any(job.group is document for job in jobs):
                     self._prepare(document)
+                    if not self.config.option.collectonly and not self.is_worker:
+                        self.results.claim(document.settings)
 
     def _keep_results_apart(self, documents: list[Document]) -> None:
         folders = Counter(document.settings.folder for document in documents)
@@ -217,8 +232,9 @@ class FuzzSession:
         if JOB in item.stash and report.when == "call" and isinstance(report.longrepr, tuple):
             # A skip points at the operation, not at our own source.
             report.longrepr = (item.nodeid, None, report.longrepr[2])  # type: ignore[assignment]
-        if self._outbox:
-            vars(report)["apifuzz"], self._outbox = [self._worker["workerid"], *self._outbox], []
+        if self._outbox or (self.is_worker and JOB in item.stash and not self._introduced):
+            vars(report)["apifuzz"] = [own_name(self._worker["workerid"]), *self._outbox]
+            self._outbox, self._introduced = [], True
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -250,16 +266,34 @@ class FuzzSession:
             self.results.add(document.source, delivery)
 
     def receive(self, worker: str, *parcels: str) -> None:
-        for parcel in parcels if not self.is_worker else ():
-            self.results.receive(parcel, worker)
+        if self.is_worker:
+            return
+        self._workers.note(worker)
+        self._termination.install()
+        try:
+            for parcel in parcels:
+                self.results.receive(parcel, worker)
+        except UsageError as error:
+            self._workers.terminate()
+            pytest.exit(printable_lines(f"apifuzz: {error}"), pytest.ExitCode.USAGE_ERROR)
+
+    def note_trouble(self, message: str) -> None:
+        """Something that the run goes on without, but fails for at its end."""
+        self.results.troubles.append(message)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self.results.troubles += getattr(node, "workeroutput", {}).get("apifuzz_troubles", ())
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._termination.is_ending = True
         if excinfo.type is KeyboardInterrupt:  # xdist ends a run with a subclass, as after -x
             self.results.note_interruption()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """After Ctrl-C the fixtures are still up here, because pytest tears them down later in this hook."""
+        self._termination.is_ending = True
         self._complete = not session.shouldfail and session.exitstatus != pytest.ExitCode.INTERRUPTED
         try:
             try:
@@ -268,17 +302,16 @@ class FuzzSession:
             finally:
                 self.results.write()
         except (RunStopped, UsageError) as error:
-            self._trouble = str(error)
+            self.note_trouble(str(error))
+        getattr(self.config, "workeroutput", {})["apifuzz_troubles"] = self.results.troubles
         if self.misused:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
             getattr(self.config, "workeroutput", {})["apifuzz_misused"] = True
-        elif session.exitstatus == pytest.ExitCode.OK and (self._trouble or self.results.falls_short):
+        elif session.exitstatus == pytest.ExitCode.OK and (self.results.troubles or self.results.falls_short):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         self.results.summarise(terminalreporter, complete=self._complete)
-        if self._trouble:
-            terminalreporter.line(f"apifuzz: {self._trouble}", red=True, bold=True)
 
 
 def _introduction(groups: Iterable[Group]) -> list[str]:

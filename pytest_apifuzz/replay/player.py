@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -112,14 +112,9 @@ def play(
 
     cleans = settings.clean_up or (kind == "trace" and api is not None and not settings.verbatim)
     created = Creations(runner, api)
-    with ExitStack() as stack:
-        observers: list[Observer] = [lambda seen: runner.redactor.observe(seen.request, seen.response), created]
-        try:
-            log = stack.enter_context(closing(NetworkLog(path, settings, runner.redactor)))
-            observers.append(log)
-            result.network_log = log.path
-        except OSError as error:
-            result.notes.append(f"No network log: cannot write {error.filename}: {error.strerror}.")
+    with _noting_leftovers(created, result.notes, cleans=cleans), ExitStack() as stack:
+        log = NetworkLog(path, settings, runner.redactor, lambda why: result.notes.append(f"No network log: {why}."))
+        observers: list[Observer] = [created, stack.enter_context(closing(log))]
         for observer in observers:
             runner.observers.append(observer)
             stack.callback(runner.observers.remove, observer)
@@ -130,13 +125,25 @@ def play(
             if not session.play(below(runner.transport.base, scenario)):
                 break
             created.limit(deleting=cleans)
-    result.exchanges = list(session.latest)
-    if created.left:
-        advice = "they could not be deleted" if cleans else "the clean-up option deletes them"
-        result.notes.append(f"The replay left {created.left} resource(s) that it created; {advice}.")
+    result.exchanges, result.network_log = list(session.latest), log.path if log.is_whole else None
     result.reason = runner.redactor.text(result.reason)
     result.failure = (failure := _failure(result, expect)) and runner.redactor.text(failure)
     return result
+
+
+@contextmanager
+def _noting_leftovers(created: Creations, notes: list[str], *, cleans: bool) -> Iterator[None]:
+    """An interrupted replay gives no result, so there the note goes with the interruption."""
+    note: Callable[[str], None] = notes.append
+    try:
+        yield
+    except KeyboardInterrupt as interruption:
+        note = interruption.add_note
+        raise
+    finally:
+        if created.left:
+            advice = "they could not be deleted" if cleans else "the clean-up option deletes them"
+            note(f"The replay left {created.left} resource(s) that it created; {advice}.")
 
 
 def _all_values(settings: Settings, given: Mapping[str, Any], claim: Claim | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from http.client import responses as reasons
 from typing import cast, get_args
@@ -137,15 +137,19 @@ def _claim(header: str, last: Step, name: str) -> Claim | None:
     return Claim("no-response" if code[0] in "tc" else oracle, operation, f"{checker} got {code}", check)
 
 
-def dump(scenario: Scenario, exchanges: Sequence[Exchange]) -> str:
-    """A log that RESTler's reader sends as meant. The exchanges are the scenario's, already redacted."""
+def dump(scenario: Scenario, exchanges: Sequence[Exchange], *, has_credentials: bool = True) -> str:
+    """A log that RESTler's reader sends as meant. The exchanges are the scenario's, already redacted.
+
+    RESTler refuses a log that asks for a token unless it is given one, so the log asks only if the user had one.
+    """
     lines = [_RULE, _SIGNATURE]
     if claim := scenario.claim:
         lines += [f" {_bug_class(claim, exchanges[-1].response)}", "", f" Hash: {_hash(claim, exchanges[-1])}", ""]
         lines.append(f" {_FINDING} {json.dumps(asdict(claim))}")
     lines += [_RULE, ""]
     for step, exchange in zip(scenario.steps, exchanges, strict=True):
-        request = _request_text(exchange)
+        has_token = exchange.identity == "other" or (exchange.identity == "user" and has_credentials)
+        request = _request_text(exchange, raw.LOG_PLACEHOLDER if has_token else "")
         written = request.replace("\r", "\\r").replace("\n", "\\n").encode(errors="replace").decode()
         lines += [
             f"-> {written}",
@@ -154,19 +158,19 @@ def dump(scenario: Scenario, exchanges: Sequence[Exchange]) -> str:
         ]
         if _unescape(written) != request:
             lines.append(f"{_EXACT} {request!r}")
-        if exchange.identity in ("other", "wrong"):
+        if exchange.identity != ("user" if has_token else "anonymous"):
             lines.append(f"{_AS} {exchange.identity}")
         lines += [f"{_RESPONSE} {_response_text(exchange.response)!r}", ""]
     return "\n".join(lines)
 
 
-def _request_text(exchange: Exchange) -> str:
+def _request_text(exchange: Exchange, placeholder: str) -> str:
     request = exchange.request
     if is_json(request.media_type) and request.json is not None:
         # RESTler would turn the JSON escapes `\n` and `\r` into line breaks. These spellings mean the same.
         spellings = {b"\\n": b"\\u000a", b"\\r": b"\\u000d", b"\\\\": b"\\u005c"}
         request = replace(request, body=re.sub(rb"\\.", lambda found: spellings.get(found[0], found[0]), request.body))
-    return raw.request_text(request, raw.LOG_PLACEHOLDER if exchange.identity in ("user", "other") else "")
+    return raw.request_text(request, placeholder)
 
 
 def _response_text(response: Response) -> str | None:
@@ -191,7 +195,11 @@ def _hash(claim: Claim, last: Exchange) -> str:
     return f"{_bug_class(claim, last.response)}_{digest}"
 
 
-def bug_buckets(bugs: Iterable[tuple[Scenario, Sequence[Exchange], bool]]) -> dict[str, str]:
+def bug_buckets(
+    bugs: Iterable[tuple[Scenario, Sequence[Exchange], bool]],
+    *,
+    has_credentials: Callable[[Scenario], bool] = lambda scenario: True,
+) -> dict[str, str]:
     """The files of a `bug_buckets` folder by name, from (scenario, redacted exchanges, reproduced) of each finding."""
     files: dict[str, str] = {}
     counts: Counter[str] = Counter()
@@ -202,7 +210,7 @@ def bug_buckets(bugs: Iterable[tuple[Scenario, Sequence[Exchange], bool]]) -> di
         counts[bug_class] += 1
         stem = f"{bug_class}_{counts[bug_class]}"
         checker, code = cast(re.Match[str], re.fullmatch(r"(main_driver|[^_]*)_(.+)", bug_class)).groups()
-        files[f"{stem}.replay.txt"] = dump(scenario, exchanges)
+        files[f"{stem}.replay.txt"] = dump(scenario, exchanges, has_credentials=has_credentials(scenario))
         sequence = [
             {
                 "producer_timing_delay": entry.producer_timing_delay,

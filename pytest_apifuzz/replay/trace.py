@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,11 +15,14 @@ from typing import Any, get_args
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
 from pytest_apifuzz.replay import raw
+from pytest_apifuzz.replay.growing import GrowingFile
 from pytest_apifuzz.scenario.model import Exchange, Identity
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
 
 FORMAT = 1
+_TOKEN = ("restler_refreshable_authentication_token", "authentication_token_tag")
+_STATIC = "restler_static_string"
 _LONGEST_WAIT = 100
 """A request whose response has not come after this many later ones never got one."""
 
@@ -26,9 +30,8 @@ _LONGEST_WAIT = 100
 class TraceWriter:
     """An observer that appends each exchange to a file at once, so that a crash loses at most a line."""
 
-    def __init__(self, path: Path, redactor: Redactor) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file, self._redactor = path.open("wb", buffering=0), redactor
+    def __init__(self, path: Path, redactor: Redactor, on_failure: Callable[[str], None] = warnings.warn) -> None:
+        self._file, self._redactor = GrowingFile(path, on_failure), redactor
         self._key = os.urandom(16)
 
     def __call__(self, exchange: Exchange) -> None:
@@ -39,8 +42,9 @@ class TraceWriter:
         tags |= {"scheme": request.base.partition(":")[0]} | ({"truncated": True} if response.truncated else {})
         blank = dict.fromkeys(("sent_timestamp", "received_timestamp", "request", "response"))
         blank |= {"request_json": None, "response_json": None, "tags": tags, "replay_blocks": None}
-        placeholder = raw.TRACE_PLACEHOLDER if exchange.identity in ("user", "other") else ""
-        sent = {"sent_timestamp": _timestamp(exchange.started), "request": raw.request_text(request, placeholder)}
+        text = raw.request_text(request)
+        sent: dict[str, Any] = {"sent_timestamp": _timestamp(exchange.started), "request": text}
+        sent |= {"replay_blocks": _blocks(text)} if exchange.identity in ("user", "other") else {}
         ended = _timestamp(exchange.started + response.seconds)
         received = {"received_timestamp": ended, "response": raw.response_text(response)}
         records = [sent] if response.failure else [sent, received]
@@ -52,6 +56,16 @@ class TraceWriter:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _blocks(request: str) -> list[list[Any]]:
+    """RESTler sends a request's text as it is. Only from blocks does it add its token, or nothing if it has none."""
+    method, _, rest = request.partition(" ")
+    head, _, body = rest.partition("\r\n\r\n")
+    target, version, headers = head.partition(" HTTP/1.1\r\n")
+    texts = [f"{method} ", target, version, *(f"{line}\r\n" for line in headers.split("\r\n"))]
+    blocks = [*((_STATIC, text) for text in texts), _TOKEN, (_STATIC, f"\r\n{body}")]
+    return [[kind, value, False, None, None, None] for kind, value in blocks]
 
 
 def _timestamp(seconds: float) -> str:

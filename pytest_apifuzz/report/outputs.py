@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from pytest_apifuzz.errors import Unsendable
+from pytest_apifuzz.errors import Unsendable, UsageError
 from pytest_apifuzz.replay import native
+from pytest_apifuzz.replay.growing import partial_path
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.scenario.templates import write_text
@@ -49,7 +50,9 @@ def _html(results: Results, settings: Settings) -> Files:
 def _restler(results: Results, settings: Settings) -> Files:
     from pytest_apifuzz.replay.restler import bug_buckets
 
-    files = bug_buckets((finding.scenario, finding.exchanges, finding.reproduced) for finding in results.reported)
+    signed_in = [finding.scenario for finding in results.reported if finding.has_credentials]
+    bugs = ((finding.scenario, finding.exchanges, finding.reproduced) for finding in results.reported)
+    files = bug_buckets(bugs, has_credentials=signed_in.__contains__)
     return {f"bug_buckets/{name}": content for name, content in files.items()}
 
 
@@ -58,6 +61,8 @@ def _har(results: Results, settings: Settings) -> Files:
     from pytest_apifuzz.replay import har, trace
 
     recording, archive = settings.folder / TRACE_FILE, io.StringIO()
+    if partial_path(recording).exists():
+        raise UsageError(f"cannot write {settings.folder / 'requests.har'}: the trace is not whole")
     har.write(archive, trace.exchanges(recording) if recording.exists() else ())
     return {"requests.har": archive.getvalue()}
 

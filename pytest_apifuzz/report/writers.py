@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from pytest_apifuzz.wire.messages import Request, Response
 
 REPORT_FORMAT = 1
 _BODY_BYTES = 20_000
+_FAILURES_SHOWN = 5
 
 
 def chosen_writers(settings: Settings, writers: Sequence[Writer] = BUILT_IN_WRITERS) -> list[Writer]:
@@ -37,7 +38,8 @@ def prepare_folder(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         if not (out / ".gitignore").exists() and (out.name == ".apifuzz" or not any(out.iterdir())):
-            (out / ".gitignore").write_text("*\n")
+            with suppress(UsageError):  # On a full disk, the findings are still worth seeing.
+                write_atomically(out / ".gitignore", "*\n")
     except OSError as error:
         raise UsageError(f"cannot use {out} as the output folder: {error.strerror}") from None
 
@@ -49,25 +51,54 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         draft.replace(path)
     except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+    finally:
         with suppress(OSError):
             draft.unlink()
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def write_replays(findings: Iterable[FindingRecord], settings: Settings) -> None:
-    """Called as findings arrive, so that even a killed run keeps them."""
-    prepare_folder(settings.out)
-    for finding in findings:
-        if finding.state != "ignored":
-            write_atomically(settings.folder / finding.file, finding.replay)
+    """Called as findings arrive, so that even a killed run keeps them. `write_results` says if it cannot."""
+    with suppress(UsageError):
+        prepare_folder(settings.out)
+        for finding in findings:
+            if finding.state != "ignored":
+                _write_replay(finding, settings.folder)
+
+
+def _write_replay(finding: FindingRecord, folder: Path) -> None:
+    # Writing it again could fail on a disk that has filled up since.
+    with suppress(OSError):
+        if (folder / finding.file).read_bytes() == finding.replay.encode(errors="backslashreplace"):
+            return
+    write_atomically(folder / finding.file, finding.replay)
 
 
 def write_results(results: Results, settings: Settings, writers: Sequence[Writer] = BUILT_IN_WRITERS) -> None:
-    write_replays(results.findings, settings)
-    _remove_outdated(results, settings)
-    write_atomically(settings.folder / "report.json", json.dumps(report(results, settings), indent=1) + "\n")
+    """Writes all that it can, and then raises `UsageError` for the rest."""
+    folder, failures = settings.folder, list[str]()
+
+    def attempt(write: Callable[..., None], *arguments: Any) -> None:
+        try:
+            write(*arguments)
+        except UsageError as error:
+            failures.append(str(error))
+
+    def write_with(writer: Writer) -> None:
+        _replace_files(folder, writer.name, writer(results, settings))
+
+    attempt(prepare_folder, settings.out)
+    for finding in results.reported:
+        attempt(_write_replay, finding, folder)
+    attempt(write_atomically, folder / "report.json", json.dumps(report(results, settings), indent=1) + "\n")
+    if not failures:  # The last run's report names the older files.
+        _remove_outdated(results, settings)
     for writer in chosen_writers(settings, writers):
-        _replace_files(settings.folder, writer.name, writer(results, settings))
+        attempt(write_with, writer)
+    if failures:
+        more = [f"and {len(failures) - _FAILURES_SHOWN} more files"] * (len(failures) > _FAILURES_SHOWN)
+        advice = "Where such a file exists, it is from an earlier run. The findings of this run are shown above."
+        raise UsageError("\n".join([*failures[:_FAILURES_SHOWN], *more, advice]))
 
 
 def _replace_files(folder: Path, writer: str, files: Files) -> None:

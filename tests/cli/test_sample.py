@@ -3,6 +3,7 @@ import subprocess
 import sys
 from base64 import b64decode
 
+import hypothesis
 import pytest
 from click.testing import CliRunner
 
@@ -77,6 +78,7 @@ def test_an_unreadable_document_is_one_line():
     assert "gone.yaml: No such file" in result.stderr
 
 
+@pytest.mark.skipif(hypothesis.__version_info__ < (6, 160), reason="an older Hypothesis does not hide its own folder")
 def test_nothing_is_left_for_git_to_show(tmp_path):
     script = "from pytest_apifuzz.cli.main import main; main()"
     subprocess.run([sys.executable, "-c", script, "sample", "shop.yaml", "-n30"], check=True, capture_output=True)

@@ -20,8 +20,8 @@ SECRET = "s3cr3t-Zq8Lw0planted"
 
 
 def run_pytest(folder, *arguments):
-    plugins = ["--disable-plugin-autoload", "-p", "xdist.plugin", "-p", "pytest_apifuzz.plugin"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    plugins = ["-p", "xdist.plugin", "-p", "pytest_apifuzz.plugin"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-m", "pytest", *plugins, *arguments]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
 

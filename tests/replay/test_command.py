@@ -2,7 +2,9 @@
 
 import hashlib
 import hmac
+import signal
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -170,3 +172,22 @@ def test_a_request_by_hand_is_sent_once(blog):
     blog.answers["/"] = Response(status=429, headers={"Retry-After": "0"})
     assert "429 (rate-limited)" in apifuzz("replay", "--to", blog.url).stdout
     assert len(blog.seen) == 1
+
+
+def test_a_converted_log_asks_for_a_token_only_if_there_are_credentials():
+    plain = apifuzz("convert", BUG, "--to", "restler")
+    assert ("AUTHORIZATION TOKEN" in plain.stdout, "--header" in plain.stderr) == (False, True)
+    assert "AUTHORIZATION TOKEN" in apifuzz("convert", BUG, "--to", "restler", "--header", "Authorization: a").stdout
+
+
+@pytest.mark.parametrize(("options", "left"), [(["--clean-up"], 0), ([], 1)])
+def test_sigterm_ends_a_replay_as_ctrl_c_does(blog, options, left):
+    def terminate(*call):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
+        return Response()(*call)
+
+    blog.answers["/slow"] = terminate
+    steps = "[{request: POST /api/blog/posts, json: {}}, {request: GET /slow, delay: 30}]"
+    result = apifuzz("replay", write("x.yaml", f"apifuzz: 1\nsteps: {steps}"), "--url", blog.url, "-y", *options)
+    assert (len(blog.posts), result.stderr.count("left 1 resource"), "Aborted" in result.stderr) == (left, left, True)
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL

@@ -161,3 +161,12 @@ def test_a_log_without_a_header_is_judged_by_the_bug_class_in_its_name(blog, nam
 def test_a_typed_request_may_mix_its_line_ends(blog):
     replay(write("x.replay.txt", r"-> POST /a HTTP/1.1\nX-A: 1\r\nX-B: 2\n\n{}\r\n"), blog.url)
     assert (blog.lines, blog.seen[0].headers["X-B"], blog.seen[0].data) == (["POST /a"], "2", b"{}\r\n")
+
+
+def test_a_log_from_a_run_without_credentials_asks_for_no_token(blog):
+    scenario = native.parse((SAMPLES / "format-1.replay.yaml").read_bytes(), "x")
+    log = restler.dump(scenario, rehearse(scenario, {}), has_credentials=False)
+    assert "AUTHORIZATION TOKEN" not in log
+    blog.token = "added-later"
+    result = replay(write("x.replay.txt", log), blog.url, header="Authorization: Bearer added-later")
+    assert result.verdict == "reproduces"

@@ -59,7 +59,7 @@ def test_credentials_are_left_out(tmp_path):
     writer(Exchange(Request("GET", "http://localhost", "/me"), Response(200, body=b"s3cret-t0ken"), origin="fuzz"))
     sent, received = map(json.loads, (tmp_path / "t.ndjson").read_text().splitlines())
     writer.close()
-    assert sent["request"] == "GET /me HTTP/1.1\r\nHost: localhost\r\n_OMITTED_AUTH_TOKEN_\r\n\r\n"
+    assert sent["request"] == "GET /me HTTP/1.1\r\nHost: localhost\r\n\r\n"
     assert (received["response"], received["tags"]["origin"]) == ("HTTP/1.1 200 OK\r\n\r\n[redacted]", "fuzz")
 
 
@@ -106,3 +106,16 @@ def test_a_request_that_cannot_be_sent_costs_only_itself(blog):
     one_sequence = write("t.ndjson", SAMPLE.read_text().replace('"sequence_id": "b"', '"sequence_id": "a"'))
     assert "excluded" in replay(one_sequence, blog.url, api=blog_api(), exclude="GET").stopped
     assert [line.split()[0] for line in blog.lines] == ["POST", "PUT", "DELETE"]
+
+
+@pytest.mark.parametrize("token", ["", "Authorization: Bearer a\r\n"])
+def test_restler_renders_our_blocks_as_the_request_with_its_own_token(tmp_path, token):
+    writer = trace.TraceWriter(tmp_path / "t.ndjson", Redactor())
+    for identity in "user", "anonymous":
+        writer(Exchange(Request("PUT", "http://h/api", "/a?b=%20", (("X-A", "1"),), b"{}"), Response(200), identity))
+    writer.close()
+    user, _, stranger, _ = map(json.loads, (tmp_path / "t.ndjson").read_text().splitlines())
+    rendered = "".join(text if kind == "restler_static_string" else token for kind, text, *_ in user["replay_blocks"])
+    assert rendered == f"PUT /api/a?b=%20 HTTP/1.1\r\nHost: h\r\nX-A: 1\r\n{token}\r\n{{}}"
+    assert (stranger["replay_blocks"], stranger["request"]) == (None, rendered.replace(token, ""))
+    assert [call.identity for call in trace.calls(tmp_path / "t.ndjson")] == ["user", "anonymous"]
