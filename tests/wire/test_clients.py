@@ -243,6 +243,8 @@ def test_on_the_fixtures_loop(client, round):
     ],
 )
 def test_everything_runs_on_the_loop_of_the_suites_fixtures(pytester, fixture, needs):
+    if "loop_scope" in fixture:
+        pytest.importorskip("pytest_asyncio", minversion="0.24")  # which pytest 8.0 cannot have
     pytester.makepyfile(SUITE.format(fixture=fixture, needs=needs))
     pytester.runpytest("-p", "no:cacheprovider", "-o", "asyncio_default_fixture_loop_scope=function").assert_outcomes(
         passed=2
