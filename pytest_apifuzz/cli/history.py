@@ -68,4 +68,8 @@ def export(number: int, to: str) -> None:
         click.echo((history.replay_file(number) if to == "yaml" else history.capture(number)).encode(), nl=False)
     if to == "yaml":
         showing.tell(*(f"Configure a value for {name!r}: {where}." for name, where in outcome.needs))
-        showing.tell(*[f'Give the marker expect="{outcome.expect}".'] * bool(outcome.expect), *outcome.test_notes)
+        showing.tell(
+            *[f'Give the marker expect="{outcome.expect}".'] * bool(outcome.expect),
+            *outcome.test_notes,
+            *outcome.caveats,
+        )

@@ -156,6 +156,8 @@ class Scenario:
     """A capture of a fuzzing run, or a past replay whose secrets were taken out when it was stored."""
     came_from: str = field(default="", compare=False)
     """In words, for people: `shop.har, request 12`."""
+    edited: bool = field(default=False, compare=False)
+    """Its steps are no longer those with which its finding was made."""
 
     @property
     def generated(self) -> bool:

@@ -24,8 +24,10 @@ Json = dict[str, Any]
 
 @blueprint.post("/captures")
 def open_capture() -> Json:
+    before = len(bench.catalog.files)
     call = bench.add_capture(request.args.get("name", ""), request.get_data())
-    return {"location": url_for("pages.catalog", file=call.number)}
+    again = len(bench.catalog.files) == before
+    return {"location": url_for("pages.catalog", file=call.number, again=1 if again else None)}
 
 
 @blueprint.post("/captures/<int:number>/close")

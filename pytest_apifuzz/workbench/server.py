@@ -16,14 +16,14 @@ from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 from pytest_apifuzz.errors import ApifuzzError, UsageError
 from pytest_apifuzz.replay.byhand.draft import shown_target
 from pytest_apifuzz.replay.byhand.permissions import WARNING
-from pytest_apifuzz.report.text import SENDERS, counted, printable, shorten, status_line
+from pytest_apifuzz.replay.byhand.senders import SENDERS
+from pytest_apifuzz.report.text import counted, printable, shorten, status_line
 from pytest_apifuzz.workbench import actions, comparison, options, pages
 from pytest_apifuzz.workbench.bench import Bench
 from pytest_apifuzz.workbench.forms import ENVIRONMENT
 from pytest_apifuzz.workbench.gate import Gate
 
 _LARGEST_UPLOAD = 512 * 2**20
-_SENDERS = {"user": "as the user", **SENDERS}
 
 
 def create_app(bench: Bench) -> Flask:
@@ -33,7 +33,7 @@ def create_app(bench: Bench) -> Flask:
     app.extensions["bench"] = bench
     app.jinja_options = {"undefined": StrictUndefined, "finalize": _printable, "trim_blocks": True}
     app.jinja_env.globals |= {"bench": bench, "warning": WARNING, "comparison": comparison, "options": options}
-    app.jinja_env.globals |= {"environment": ENVIRONMENT, "senders": _SENDERS}
+    app.jinja_env.globals |= {"environment": ENVIRONMENT, "senders": SENDERS}
     app.jinja_env.filters |= {f.__name__: f for f in (counted, shorten, status_line, shown_target, moment)}
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(actions.blueprint)

@@ -170,11 +170,12 @@ class Desk:
             plan.values,
             configured=self.configured_values().keys() - values.keys(),
             made_up=source.scenario.steps if source and source.scenario.generated else (),
-            edited=draft.edited,
+            edited=draft.edited | ({"earlier"} if scenario.edited else set()),
+            withheld=bool(plan.withheld_for),
         )
         outcome = recording.outcome(self.redactor, unmasked=has_captured_secrets(draft, request))
-        notes = (*outcome.test_notes, *self._differences(plan, configured if elsewhere else None))
-        outcome = self._stored(replace(outcome, warnings=tuple(warnings), test_notes=notes, in_bulk=in_bulk))
+        caveats = (*outcome.caveats, *self._differences(plan, configured if elsewhere else None))
+        outcome = self._stored(replace(outcome, warnings=tuple(warnings), caveats=caveats, in_bulk=in_bulk))
         if not finished and not outcome.response.failure:
             raise Unfinished(outcome)
         return outcome
@@ -212,8 +213,6 @@ class Desk:
         if other_target:
             target = self.settings.app or other_target
             yield f"Your settings send the file to {target}. Give pytest --apifuzz-url={plan.scenario.base} instead."
-        if plan.withheld_for:
-            yield "pytest will add the configured credentials that were withheld here, so it may get other answers."
         if changed := [name for name, value in self.settings if value != getattr(self._first_settings, name)]:
             names = ", ".join(name.replace("_", "-") for name in changed)
             yield f"The file holds no settings. Give pytest those that you changed here: {names}."

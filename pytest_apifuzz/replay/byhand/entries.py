@@ -87,6 +87,6 @@ def restored(number: int, preview: str, details: str | None, whole: Whole = _NOT
         "steps": tuple(StepResult(*step) for step in fields.get("steps", ())),
         "needs": tuple(map(tuple, fields.get("needs", ()))),
     }
-    lists = ("credential_names", "warnings", "edited", "test_notes", "tls_options")
+    lists = ("credential_names", "warnings", "edited", "test_notes", "caveats", "tls_options")
     parts |= {key: tuple(fields.get(key, ())) for key in lists}
     return Outcome(**fields | parts)

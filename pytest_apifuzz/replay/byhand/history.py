@@ -25,6 +25,7 @@ from pytest_apifuzz.replay.byhand import entries
 from pytest_apifuzz.replay.byhand.entries import PREVIEW_BYTES as PREVIEW_BYTES
 from pytest_apifuzz.replay.byhand.outcome import Outcome
 from pytest_apifuzz.replay.byhand.search import Query
+from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 
 SCHEMA_VERSION = 1
@@ -170,12 +171,14 @@ class History:
 
     def scenario(self, number: int) -> Scenario:
         """To send it again: its steps, their senders, its finding and where it came from."""
-        outcome = self.open(number)
-        if outcome.replay_file is None:
-            step = raw.step_from(outcome.request, recorded=outcome.response)
-            scenario = Scenario((step,), base=outcome.request.base)
-        else:
-            scenario = replace(native.parse(outcome.replay_file.encode(), f"replay {number}"), from_run=True)
+        outcome = self.open(number, whole=True)
+        as_sent = raw.step_from(outcome.request, identity=outcome.sender, recorded=outcome.response)
+        scenario = Scenario((as_sent,), base=outcome.request.base)
+        if outcome.replay_file is not None:
+            stored = native.parse(outcome.replay_file.encode(), f"replay {number}")
+            # Captured credentials are in the request only. It opens redacted, and they can be opted in to again.
+            if stored.claim or stored.steps[1:] or Masker(bodies=True).request(outcome.request) == outcome.request:
+                scenario = replace(stored, from_run=True, edited=bool(outcome.edited))
         # Only the first source is named, or the line would grow with each generation.
         first = outcome.came_from.split(", from ", 1)[-1]
         return replace(scenario, came_from=f"history entry {number}" + (first and f", from {first}"))

@@ -24,6 +24,8 @@ class StepResult(NamedTuple):
     status: int | None
     """0 if no answer came; None if the step was not sent."""
     recorded_status: int | None
+    how: str
+    """In words, with which credentials it really went out: `as the other user`."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,9 @@ class Outcome:
     needs: tuple[tuple[str, str], ...] = ()
     """The values that `replay_file` needs configured, each with where it is used."""
     test_notes: tuple[str, ...] = ()
-    """What pytest will make of `replay_file`, and why that may differ from this verdict."""
+    """What pytest will make of `replay_file`."""
+    caveats: tuple[str, ...] = ()
+    """Why pytest may get other answers than this replay did."""
     tls_options: tuple[str, ...] = ()
     """For `curl`."""
 

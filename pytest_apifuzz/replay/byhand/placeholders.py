@@ -100,38 +100,39 @@ class Placeholders:
 
     def _settle(self, name: str, variable: Any, *, made_up: bool) -> None:
         """A harmless variable goes into the file with its value."""
-        value, source = self._value_of(name), variable.name if isinstance(variable, Configured) else name
         is_own = not isinstance(variable, Configured)
+        value, source = self._value_of(name), name if is_own else variable.name
         if isinstance(variable, Unique) or source in self.needs or (made_up and is_own):
             return
-        unknown = not is_own and (source in self._configured or source not in self._values or isinstance(value, bytes))
-        if unknown or is_secret(source, value) or self._redactor.text(str(value)) != str(value):
-            self._need(name, f"{{{{ {name} }}}}")
-        else:
+        missing = not is_own and source not in self._values
+        if missing or isinstance(value, bytes) or is_secret(source, value) or self._redactor.holds_secret(str(value)):
+            self._need(name, f"the variable {name}")
+        elif is_own or source not in self._configured:
             self._variables[name] = value
 
     def _without_keys(self, step: Step, number: int) -> Step:
         """Inside `{{ }}`, a secret is told by what is done with it."""
-        changed: dict[Expr, Expr] = {}
+        names: dict[str, str] = {}
         for expr in dict.fromkeys(expressions(step)):
-            alone, names = expr.source in self._variables, dict[str, str]()
-            if alone and isinstance(self._variables[expr.source], Unique):
-                continue
-            guarded = _lands_in_secret(step, expr, str(self._value_of(expr.source)) if alone else _SOME_DIGEST)
-            for is_literal, word, use in sorted(inputs_of(expr, step)):
-                value = word if is_literal else self._value_of(word)
-                long = isinstance(value, str) and _LONG_ENOUGH.match(value)
-                if use == "key" or (guarded and alone) or (long and (guarded or use == "hashed")):
-                    where = f"{'a value' if use == 'plain' else 'the key'} in step {number}"
-                    if is_literal and word:
+            inputs = [each for each in sorted(inputs_of(expr, step)) if each.is_literal or self._is_given(each.word)]
+            alone = self._is_given(expr.source)
+            value = str(self._value_of(expr.source)) if alone else _SOME_DIGEST
+            guarded = bool(inputs) and _lands_in_secret(step, expr, value)
+            for is_literal, word, use in inputs:
+                value = word if is_literal else str(self._value_of(word))
+                certain = (use == "key" and re.search(r"\w", value)) or (guarded and alone)
+                if certain or ((guarded or use == "hashed") and _LONG_ENOUGH.match(value)):
+                    where = f"{'a credential' if use == 'plain' else 'the key'} of step {number}"
+                    if is_literal:
                         names[word] = self._new_variable("signing_secret", word, f"{where}, which was written inline")
-                    elif word in self._variables and not isinstance(self._variables[word], Unique):
+                    else:
                         self._need(word, where)
-            # A literal may be bound in one field and be the key in another.
-            changed = (
-                {each: with_names(changed.get(each, each), names) for each in expressions(step)} if names else changed
-            )
-        return map_texts(step, lambda text: _with_parts(text, changed))
+        changed = {expr: with_names(expr, names) for expr in expressions(step)}
+        return map_texts(step, lambda text: _with_parts(text, changed)) if names else step
+
+    def _is_given(self, name: str) -> bool:
+        """Whether the variable is neither made up nor saved from an answer."""
+        return name in self._variables and not isinstance(self._variables[name], Unique)
 
     def _without_literals(self, step: Step, number: int) -> Step:
         masked = _masked(step, self._masker)

@@ -9,8 +9,15 @@ from dataclasses import replace
 from pytest_apifuzz.scenario.model import Identity, Scenario, Step
 from pytest_apifuzz.scenario.templates import write_text
 from pytest_apifuzz.wire.credentials import Credentials, Place
+from pytest_apifuzz.wire.secret_names import is_secret_header
 
 USERS: tuple[Identity, ...] = ("user", "other")
+SENDERS: Mapping[Identity, str] = {
+    "user": "as the user",
+    "other": "as the other user",
+    "anonymous": "without credentials",
+    "wrong": "with wrong credentials",
+}
 
 
 def as_sent(step: Step, credentials: Mapping[str, Credentials]) -> Step:
@@ -26,6 +33,17 @@ def as_sent(step: Step, credentials: Mapping[str, Credentials]) -> Step:
     if step.identity != "user":
         taken.add(("header", "authorization"))  # pytest may have credentials for this sender, although we have none.
     return replace(step, identity="anonymous") if _places(step) & taken else step
+
+
+def how_sent(step: Step, credentials: Credentials, *, withheld: bool) -> str:
+    """`credentials` are those that the transport added."""
+    if not credentials and any(is_secret_header(name) for name, _ in step.headers):
+        return "with its own credentials"
+    if withheld and step.identity != "anonymous":
+        return "with the credentials withheld"
+    return SENDERS[step.identity] + ", for whom no credentials are configured" * (
+        step.identity in USERS and not credentials
+    )
 
 
 def _places(step: Step) -> set[Place]:

@@ -58,12 +58,19 @@ def of_comparison(drift: Drift, recorded: Response | None, live: Response) -> tu
         return "server error", f"The server answered {live.status}{', as in the original' if recorded else ''}."
     if recorded is None:
         return "not compared", "There is no original answer to compare this one with."
+    if gap := uncompared(recorded, live):
+        return "partly compared", f"The status is the same. {gap}"
+    return "match", "The answer is the same as the original, apart from what may differ."
+
+
+def uncompared(recorded: Response | None, live: Response) -> str | None:
+    """Why finding no difference does not show that the two are the same."""
+    if recorded is None or (live.body and not (recorded.headers or recorded.body)):
+        return "The original holds nothing else to compare."
     if recorded.truncated or live.truncated:
         which = "the original" if recorded.truncated else "this one"
-        return "partly compared", f"The status is the same. The bodies were not compared, because {which} is not whole."
-    if live.body and not (recorded.headers or recorded.body):
-        return "partly compared", "The status is the same, and the original holds nothing else."
-    return "match", "The answer is the same as the original, apart from what may differ."
+        return f"The bodies were not compared, because {which} is not whole."
+    return None
 
 
 def set_up_failure(scenario: Scenario, execution: Execution) -> str | None:
