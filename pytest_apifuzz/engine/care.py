@@ -66,6 +66,8 @@ class Evidence:
     """Whether a read of this path, which has this shape, finds nothing."""
     is_older: Callable[[Shape, str, str], bool]
     """Whether this collection listed a record with this key and value before the run's first write."""
+    is_listed: Callable[[str], bool]
+    """Whether any collection listed this key then."""
     is_due: Callable[[Operation], bool]
     """Whether the operation's own test is running."""
 
@@ -178,12 +180,12 @@ class Care:
         is_action = not keyed_by_path and not self._scope.adds(operation)
         if not place.own:
             # To refer to what the run cannot make, such as a country, is the only way to go on.
-            kind = kind_of_source(leaf) if isinstance(leaf, Ref) else place.kind
-            is_at_risk = self._can_make(kind) or (is_action and self._scope.is_kind(kind))
-            if isinstance(leaf, Ref) and not is_at_risk:
-                return None
-            is_at_risk = is_at_risk or place.nested or self._takes_ours(operation, pointer)
-            if not (isinstance(leaf, Ref) or (is_at_risk and is_guess(operation, leaf))):
+            kinds = [place.kind, kind_of_source(leaf)] if isinstance(leaf, Ref) else [place.kind]
+            is_at_risk = any(self._can_make(kind) or (is_action and self._scope.is_kind(kind)) for kind in kinds)
+            if not isinstance(leaf, Ref):
+                is_at_risk = is_at_risk or place.nested or self._takes_ours(operation, pointer)
+            may_exist = isinstance(leaf, Ref) or is_guess(operation, leaf) or self._evidence.is_listed(str(leaf))
+            if not (is_at_risk and may_exist):
                 return None
         if is_account_kind(place.kind) and not keyed_by_path and (place.own or is_action):
             return _Harm("it could change an account that the run depends on", True, [pointer], place.kind)

@@ -18,7 +18,7 @@ from pytest_apifuzz.engine.settling import past_the_cache
 from pytest_apifuzz.engine.stage import Stage
 from pytest_apifuzz.engine.suspect import STATE, Suspect, Trials
 from pytest_apifuzz.errors import RunStopped
-from pytest_apifuzz.generate.case import ABSENT, Change, Verbatim, spell
+from pytest_apifuzz.generate.case import ABSENT, Change, Exact, Verbatim, spell
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refs import Played, Ref
 from pytest_apifuzz.knowledge.routes import only_asks
@@ -167,6 +167,8 @@ def _describe(edit: Change, original: Change | None) -> str:
         return f"{subject} comes from {value.case.operation.label}"
     if isinstance(value, Unique):
         return f"{subject} is a new value"
+    if isinstance(value, Exact):
+        return f"{subject} is {value.text}"
     if isinstance(value, Verbatim):
         return f"{subject} is {str(value.content[:40])[1:]}, sent as {value.content_type or 'no type'}"
     if isinstance(value, Configured | bytes):

@@ -60,6 +60,10 @@ class OlderRecords:
                 return any(str(value) == key and _is_named(at, names, variable) for at, value in shown)
         return False
 
+    def has_key(self, key: str) -> bool:
+        """Whether any list did."""
+        return any(key in listing.older for listing in self._lists or ())
+
     def survey(self) -> None:
         """Must come before the run's first write."""
         if self._lists is None:

@@ -20,7 +20,7 @@ from pytest_apifuzz.spec.model import Operation
 _SHORTEST_UNIQUE = 5
 """The sweep cuts names down to their least length, and a random letter may well be somebody's key."""
 _IDS = SAME_KEYS[0]
-_NAMES = (KEYS | vocabulary("email")) - vocabulary("title sha hash ref")
+_NAMES = (KEYS | vocabulary("email path url")) - vocabulary("title sha hash ref")
 _SELECTING = vocabulary("filter where query criteria selector selection target update change operation")
 """An id inside these is the id of what is written."""
 
@@ -151,7 +151,8 @@ class KeyFinder:
             return all(not unwrapped(outer) or outer[-1:] == self._covers[-1:] for outer in names[:-1])
         if len(names) > 1 or not (top and top.required):
             return False
-        return says_delete(operation) or (operation.method == "POST" and name[-1] in _NAMES)
+        # A `reason` or a `title` says nothing of which records are meant.
+        return name[-1] in _NAMES and (says_delete(operation) or operation.method == "POST")
 
 
 def kind_of_source(ref: Ref) -> Words:

@@ -17,7 +17,7 @@ from pytest_apifuzz.engine.stage import Stage
 from pytest_apifuzz.engine.suspect import Suspect
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.case import ABSENT, Case
-from pytest_apifuzz.generate.requests import example_cases, plausible_case
+from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
 from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refs import Played, Ref, fingerprint, target
@@ -200,6 +200,8 @@ class Reacher:
     def _variants(self, case: Case, refused: Played, lost: bool) -> Iterator[tuple[float, Case]]:
         """What else to try on the same path, each with a cost: the higher, the less likely."""
         memory, doubt = self._memory, 1.5 if lost and case.operation.path_names else 0
+        for rank, other in enumerate(answer_to_refusal(case, refused.response)):
+            yield -0.1 + 0.05 * rank, other
         for rank, repaired in enumerate(memory.repairs.candidates(replace(refused, case=case))):
             yield 0.15 * rank + doubt / 3, repaired
         yield 0.1, with_common_parents(case)

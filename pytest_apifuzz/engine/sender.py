@@ -51,7 +51,7 @@ class Sender:
         self.reached = self.health.reached
         self.older = OlderRecords(self._lists, self.health.look)
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
-        evidence = Evidence(memory.recipes, self._is_absent, self.older.holds, is_due)
+        evidence = Evidence(memory.recipes, self._is_absent, self.older.holds, self.older.has_key, is_due)
         self.care = Care(self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned)
 
     @property

@@ -118,6 +118,8 @@ class Scope:
         segments, rest = shape(operation), _after_keys(operation)
         if self.adds(operation) or not rest:
             return ()
+        if operation.method == "POST" and len(segments) == 1 and _has_body(operation) and _is_one_thing(segments[0]):
+            return ()  # POST /user makes one
         # /notifications may as well be one page of settings. Only its read can tell.
         reads = self._routes.at(segments, "GET")
         is_open = bool(reads) and not (_answers_with_array(reads[0]) or self._routes.at(segments, "POST"))
@@ -216,6 +218,10 @@ def _after_keys(operation: Operation) -> Shape:
 def _is_plural(segment: str) -> bool:
     last = "".join(plain_words(segment)[-1:])
     return last.endswith("s") and not last.endswith(("ss", "us", "is")) and last not in _UNCOUNTED
+
+
+def _is_one_thing(segment: str) -> bool:
+    return len(plain_words(segment)) == 1 and not _is_plural(segment)
 
 
 def _has_body(operation: Operation) -> bool:

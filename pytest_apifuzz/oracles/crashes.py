@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_apifuzz.generate.addresses import DOCUMENTATION, NOWHERE
-from pytest_apifuzz.generate.case import Case, leaves
+from pytest_apifuzz.generate.case import Case, holds_exact, leaves
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.styles import text_of
 
@@ -33,6 +33,8 @@ def crash_signature(case: Case, response: Response, *others: Case) -> str:
     sent = sent.replace(NOWHERE, DOCUMENTATION)  # "invalid" is a word of many messages, and no echo
     said = response.text[:_BYTES_READ].replace(NOWHERE, DOCUMENTATION)
     echoes = {*_WORD.findall(sent), *_WORD.findall(_NOISE.sub(" ", sent))} | _VOLATILE
+    if any(map(holds_exact, values)):
+        echoes |= {"inf", "infinity", "nan"}  # as a server spells 1e999 and NaN
     words = dict.fromkeys(_WORD.findall(_NOISE.sub(" ", said).lower()))
     kept = [
         word

@@ -1,0 +1,194 @@
+"""Which writes are sent, by default and with `disposable`, and the reason that is given for the others."""
+
+import copy
+
+import pytest
+
+from pytest_apifuzz.engine.care import Care, Evidence
+from pytest_apifuzz.errors import Forbidden
+from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.scope import Scope
+from tests.harness import api_of, fuzz
+from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
+
+ADVICE = "--apifuzz-disposable"
+
+
+def with_rows(first=1):
+    table = Table(first)
+    for _ in range(3):
+        table.add(name="the user's own")
+    return table
+
+
+def refusal(label, *, body=None, disposable=False, shared=False):
+    """Why the guard holds back the simplest request, in an API that also has posts and users."""
+    service = resource(resource(Service(), "/posts", Table()), "/users", Table())
+    service.on("GET /trash", lambda call: [], responses={"200": {"content": {"*/*": {"schema": {"type": "array"}}}}})
+    service.on(label, lambda call: {}, body=body)
+    api = api_of(service.document)
+    evidence = Evidence({}, *[lambda *_: False] * 3, is_due=lambda operation: True)
+    care = Care(Scope(api.operations), evidence, disposable=disposable, shared=shared, pinned={})
+    try:
+        care.vouch(plausible_case(api.by_label[label]), label.split()[1])
+    except Forbidden as error:
+        return str(error)
+    return None
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("POST /account/close", "PUT /me/email", "POST /me/api-key/rotate", "POST /auth/sign-out", "GET /logout"),
+        *("DELETE /users/me", "POST /users/me/deactivate", "PATCH /account/settings", "DELETE /me/sessions"),
+        *("POST /2fa/enable", "POST /api-key/regenerate", "POST /sessions/revoke-all", "POST /auth/change-email"),
+        *("POST /closeAccount", "POST /profile/delete", "PUT /password", "POST /me", "DELETE /users", "PUT /users"),
+        *("POST /current-user/leave", "DELETE /session", "PUT /settings/email", "POST /me/credentials"),
+    ],
+)
+def test_the_runs_own_access_is_never_at_stake(label):
+    reason = refusal(label)
+    assert "the run's own" in reason
+    assert ADVICE not in reason
+    assert refusal(label, disposable=True) == reason
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("PUT /posts", "PATCH /posts", "DELETE /posts", "POST /posts/erase-all", "POST /trash/empty", "PUT /labels"),
+        *("POST /posts/archive", "POST /posts/actions/close", "POST /archivePosts", "POST /posts:publish"),
+        *("POST /trash/restore", "POST /admin/reset", "POST /mark-all-read", "POST /posts/reset-counters"),
+    ],
+)
+@pytest.mark.parametrize("body", [None, members("title", title=TEXT)])
+def test_a_write_to_a_whole_collection_needs_disposable(label, body):
+    assert ADVICE in refusal(label, body=body)
+    assert refusal(label, body=body, disposable=True) is None
+    assert "without xdist" in refusal(label, body=body, disposable=True, shared=True)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("POST /posts", "POST /me/notes", "POST /user/repos", "POST /createPost", "POST /posts/search"),
+        *("POST /posts/validate", "POST /convert", "POST /login", "POST /user", "POST /token", "GET /posts/deleted"),
+    ],
+)
+def test_creates_and_questions_are_sent(label):
+    assert refusal(label, body=members(note=TEXT)) is None
+
+
+def test_a_flag_that_selects_everything_is_not_set():
+    posts, service = with_rows(), Service()
+    resource(service, "/posts", posts)
+
+    @service.on("POST /posts/close", body=members("ids", ids={"type": "array", "items": NUMBER}, all=FLAG))
+    def close(call):
+        for key in list(posts) if call.body.get("all") else call.body["ids"]:
+            posts[key]["name"] = "closed"
+
+    before = copy.deepcopy(posts)
+    assert "POST /posts/close" in fuzz(service.document, service, cases=40).run.reached
+    assert posts == before
+
+
+def test_an_extreme_key_is_sent_only_where_a_read_finds_nothing():
+    posts, service = with_rows(2**31 - 1), Service()
+    resource(service, "/posts", posts, skip=["list"])
+
+    def app(environ, start_response):
+        if (environ["REQUEST_METHOD"], environ["PATH_INFO"]) == ("DELETE", f"/posts/{2**63 - 1}"):
+            raise OverflowError
+        return service(environ, start_response)
+
+    before = copy.deepcopy(posts)
+    assert fuzz(service.document, app).found == [("DELETE /posts/{id}", "server-error")]
+    assert posts == before
+
+
+def test_an_id_is_the_runs_own_only_under_the_kind_that_it_was_made_in():
+    tables, service = {"posts": Table(), "tags": with_rows()}, Service()
+    service.on("POST /{kind}/items", lambda call, kind: tables.get(kind, Table()).add(), creates=True)
+    service.on("DELETE /{kind}/items/{id}", lambda call, kind, key: tables.get(kind, Table()).remove(key))
+    for item in service.document["paths"].values():
+        for operation in item.values():
+            operation["parameters"][0]["schema"] = {"enum": ["posts", "tags"]}
+    before = copy.deepcopy(tables["tags"])
+    assert len(fuzz(service.document, service).run.reached) == 2
+    assert {key: tables["tags"].get(key) for key in before} == before
+
+
+def test_a_create_that_answers_with_an_older_record_does_not_make_it_ours():
+    carts, service = with_rows(), Service()
+    resource(service, "/carts", carts, skip=["create"])
+    service.on("POST /carts", lambda call: carts[1], creates=True)
+    before = copy.deepcopy(carts)
+    fuzz(service.document, service, cases=20)
+    assert carts == before
+
+
+def test_a_configured_parent_is_built_on_but_not_acted_on_or_emptied():
+    posts, closed, service = with_rows(), [], Service()
+    service.on("POST /blogs/{blog_id}/posts", lambda call, blog: posts.add(), creates=True)
+    service.on("DELETE /blogs/{blog_id}/posts/{id}", lambda call, blog, key: posts.remove(key))
+    for label in ("DELETE /blogs/{blog_id}/posts", "POST /blogs/{blog_id}/close", "POST /blogs/{blog_id}/purge"):
+        service.on(label, lambda call, blog: closed.append(blog) if blog == 7 else (404, None))
+    run = fuzz(service.document, service, values={"blog_id": 7}, cases=20).run
+    assert {"POST /blogs/{blog_id}/posts", "DELETE /blogs/{blog_id}/posts/{id}"} == run.reached
+    assert (closed, list(posts)) == ([], [1, 2, 3])
+
+
+def realms(*, creatable):
+    """The run's own user lives in realm 1."""
+    tenants, users, service = Table(), Table(), Service()
+    users.add(realm=tenants.add(name="master")["id"], name="admin")
+    resource(service, "/realms", tenants, skip=[] if creatable else ["create"])
+
+    def member(realm, key):
+        if users[key]["realm"] != tenants[realm]["id"]:
+            raise Refuse(404)
+        return users[key]
+
+    path = "/realms/{realm_id}/users"
+    service.on(f"GET {path}", lambda call, realm: [user for user in users.values() if user["realm"] == realm])
+    service.on(f"POST {path}", lambda call, realm: users.add(realm=tenants[realm]["id"]), creates=True)
+    service.on(f"PUT {path}/{{id}}", lambda call, *keys: member(*keys).update(name="changed"))
+    service.on(f"DELETE {path}/{{id}}", lambda call, *keys: users.remove(member(*keys)["id"]))
+    service.on("PUT /realms/{realm_id}/policy", lambda call, realm: tenants[realm].update(name="changed"))
+    return service, tenants, users
+
+
+@pytest.mark.parametrize("creatable", [True, False])
+def test_the_tenant_that_holds_the_credentials_is_spared_even_if_disposable(creatable):
+    service, tenants, users = realms(creatable=creatable)
+    result = fuzz(service.document, service, disposable=True, cases=30)
+    assert (tenants[1]["name"], users[1]["name"]) == ("master", "admin")
+    assert "PUT /realms/{realm_id}/users/{id}" in result.run.reached
+    assert ("PUT /realms/{realm_id}/policy" in result.run.reached) == creatable
+    in_master = [x for x in result.sent("POST /realms/{realm_id}/users") if x.request.path == "/realms/1/users"]
+    assert bool(in_master) != creatable
+    assert not any(ADVICE in reason for reason in result.run.blockers.values())
+
+
+def test_the_only_parent_is_deleted_after_its_children_were_fuzzed():
+    projects, tasks, service = Table(), Table(), Service()
+    projects.add(name="the only one")
+    resource(service, "/projects", projects, skip=["create"])
+    service.on("POST /projects/{id}/tasks", lambda call, key: tasks.add(project=projects[key]["id"]), creates=True)
+    service.on(
+        "POST /notes", lambda call: projects[call.body["project_id"]], body=members("project_id", project_id=NUMBER)
+    )
+    result = fuzz(service.document, service, disposable=True, cases=20)
+    assert not result.run.blockers
+    accepted = [exchange.operation for exchange in result.exchanges if exchange.response.ok]
+    assert set(accepted[accepted.index("DELETE /projects/{id}") :]) <= {"DELETE /projects/{id}", "GET /projects"}
+
+
+def test_disposable_does_not_hold_while_other_workers_share_the_server():
+    posts, service = with_rows(), Service()
+    resource(service, "/posts", posts, skip=["create"])
+    before = copy.deepcopy(posts)
+    run = fuzz(service.document, service, disposable=True, processes=2, cases=20).run
+    assert posts == before
+    assert "without xdist" in run.blockers["DELETE /posts/{id}"]
