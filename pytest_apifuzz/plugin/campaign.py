@@ -112,10 +112,8 @@ class Campaign:
                     operation.label: OperationRecord(reached=outcome.reached, blocker=self._shown(outcome.blocker))
                     for operation, outcome in run.unfinished().items()
                 }
-                left, run.leftovers[:] = (
-                    [_short_paths(text(line)) for line in run.leftovers],
-                    [],
-                )  # each is counted, so each is sent once
+                left = [_short_paths(text(line)) for line in run.leftovers]
+                run.leftovers.clear()  # each is counted, so each is published once
                 news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
             if clean_up and self._settings.write_passing:
                 news.passing = [native.dump(scenario, self._redactor) for scenario in self._run.passing()]
@@ -148,7 +146,8 @@ class Campaign:
         files = ExitStack()
         self._session.config.add_cleanup(files.close)
         folder = Path(files.enter_context(TemporaryDirectory())) if self._session.is_worker else self._settings.folder
-        self._observers.append(files.enter_context(closing(TraceWriter(folder / TRACE_FILE, self._redactor))))
+        writer = TraceWriter(folder / TRACE_FILE, self._redactor, self._session.note_trouble)
+        self._observers.append(files.enter_context(closing(writer)))
         if self._session.is_worker:
             self._unsent_trace = files.enter_context((folder / TRACE_FILE).open())
 

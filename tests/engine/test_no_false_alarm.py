@@ -254,3 +254,12 @@ def test_a_valid_value_does_not_shrink_to_an_invalid_one():
     content["application/json"]["schema"] = members("count", count=count)
     (finding,) = fuzz(document, service, phases="reach,sweep").findings
     assert finding.exchanges[-1].request.json == {"count": 51}
+
+
+def test_a_certificate_is_not_missed_where_a_proxy_in_front_would_check_it():
+    service = Service()
+    service.on("GET /ledger", lambda call: {}, security=[{"certificate": []}])
+    service.document["components"]["securitySchemes"]["certificate"] = {"type": "mutualTLS"}
+    result = fuzz(service.document, service, cases=10, **AS_BOTH)
+    assert result.found == []
+    assert "there is no TLS here" in result.run.notes[0]

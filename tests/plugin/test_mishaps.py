@@ -30,7 +30,10 @@ def test_sigterm_cleans_up_and_reports_even_if_it_comes_again(project, workers):
     service, answer, signalled = project.service, project.service.answer, []
 
     def answer_and_signal(method, path, *more):
-        if service.notes and ((method == "GET" and len(service.seen) > 20) or (method == "DELETE" and signalled)):
+        # A controller learns of a marked test from its worker, and then takes the output folder.
+        if not (project.path / ".apifuzz").exists():
+            service.seen.clear()
+        if service.notes and ((method == "GET" and len(service.seen) > 200) or (method == "DELETE" and signalled)):
             signalled.append(len(service.notes))
             run.send_signal(signal.SIGTERM)
         return answer(method, path, *more)
