@@ -27,6 +27,7 @@ from pytest_apifuzz.wire.streams import is_stream
 _NO_BODY = (204, 205, 304)
 _FRAMING_HEADERS = ("content-length", "content-encoding", "transfer-encoding", "connection")
 _SAME_TYPES = {"text/xml": "application/xml", "text/json": "application/json"}
+_MOST_SELECTED = 500
 _ANY_BYTES = "application/octet-stream"
 
 
@@ -115,7 +116,7 @@ def _content_format_faults(content: Content, response: Response) -> Iterator[Fau
         schema, value = read_body(content, response)
     except Malformed:
         return
-    places = [Selected((), (), schema, {}), *selections(schema, value)] if value is not ABSENT else []
+    places = [Selected((), (), schema, {}), *selections(schema, value)[:_MOST_SELECTED]] if value is not ABSENT else []
     reported = set()
     for place in places:
         for pointer, format_name in misformatted(place.schema, held := dig(value, place.pointer)):
@@ -184,7 +185,7 @@ def _body_faults(schema: Schema, value: Any, status: int) -> Iterator[Fault]:
     selected = selections(schema, value)
     exact = {one.pointer: one.schema for one in selected}
     faulty: list[Pointer] = []
-    for place in [Selected((), (), schema, {}), *selected]:
+    for place in [Selected((), (), schema, {}), *selected[:_MOST_SELECTED]]:
         if any(pointer[: len(place.pointer)] == place.pointer for pointer in faulty):
             continue
         held, incomplete = dig(value, place.pointer), set[Pointer]()

@@ -8,6 +8,7 @@ and an array may be wrapped or not.
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pytest_apifuzz.generate.case import ABSENT
@@ -40,6 +41,8 @@ def read_xml(body: bytes, schema: Schema, content_type: str = "") -> Any:
         raise Malformed("the body is not XML") from error
     except (ValueError, LookupError, RecursionError):
         return ABSENT
+    finally:
+        _value.cache_clear()
 
 
 def _unwrapped(root: Element, schema: Schema) -> Element:
@@ -50,6 +53,7 @@ def _unwrapped(root: Element, schema: Schema) -> Element:
     return root
 
 
+@cache  # each union and array is read in several ways, which would multiply with depth
 def _value(element: Element, schema: Schema) -> Any:
     text = (element.text or "").strip()
     is_nil = any(_plain(name) in ("nil", "null") and flag == "true" for name, flag in element.attrib.items())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from pytest_apifuzz.spec.dialect import DEFS, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Dialect, Json
@@ -11,6 +12,7 @@ from pytest_apifuzz.spec.schema import Schema, Schemas
 _PROSE = ("title", "description", "examples", "default", "deprecated")
 
 
+@cache
 def exported(schema: Schema) -> Json:
     """With the definitions that its references and its discriminators lead to, and without prose."""
     dialect, pending = schema.family.dialect, list[str]()
