@@ -10,7 +10,7 @@ from pytest_apifuzz.generate.case import Pointer
 from pytest_apifuzz.oracles.violations import ANY_KEY
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.positions import branch_for, child_of
-from pytest_apifuzz.spec.schema import Schema, subschemas
+from pytest_apifuzz.spec.schema import Schema
 
 _DEEPEST = 40
 
@@ -67,9 +67,4 @@ def _alternatives(schema: Schema) -> list[Schema]:
 
 @cache
 def _has_discriminator(schema: Schema) -> bool:
-    pending = [schema.data, *schema.standalone.get("$defs", {}).values()]
-    for data in pending:
-        if "x-selects" in data:
-            return True
-        pending += subschemas(data)
-    return False
+    return any("x-selects" in data for data in schema.parts())

@@ -166,6 +166,13 @@ class Schema:
         others = [branch for branch in self.branches if branch.flat.get("type") not in (["null"], [])]
         return others[0].main if others else self
 
+    def parts(self) -> Iterator[Json]:
+        """The keywords of this schema, and of each one that it holds or refers to."""
+        pending = [self.data, *self.standalone.get("$defs", {}).values()]
+        for data in pending:
+            yield data
+            pending += subschemas(data)
+
     @cached_property
     def standalone(self) -> Json:
         """Plain JSON Schema, with every definition that it needs under `$defs`."""

@@ -122,6 +122,8 @@ def load_credentials(
     """By identity. `user` and `other` are what the fixtures give; commands and callables run at once."""
     if settings.proxy and (password := urlsplit(settings.proxy).password):
         redactor.learn(password)
+    if api:
+        redactor.follow(api)
     check_certificates(settings)
     declared = api.credential_places if api else frozenset()
     command, other_command = _Command(settings.auth_command), _Command(settings.other_auth_command)

@@ -13,6 +13,8 @@ from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
+from pytest_apifuzz.spec.model import Api
+from pytest_apifuzz.wire.documented_secrets import DocumentedSecrets
 from pytest_apifuzz.wire.issued import IssuedSecrets, is_distinctive
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.secret_names import MASK, is_complaint, is_credential, looks_random
@@ -40,6 +42,11 @@ class Redactor:
         self._passing: deque[str] = deque(maxlen=200)
         self._words: set[str] = set()
         self._issued = IssuedSecrets()
+        self._documented: DocumentedSecrets | None = None
+
+    def follow(self, api: Api) -> None:
+        """From now on, also take for a secret what this document calls one."""
+        self._documented = DocumentedSecrets(api)
 
     def learn(self, secret: str, *, passing: bool = False) -> None:
         """Of `passing` secrets, such as a signature for each request, only the latest are remembered."""
@@ -58,14 +65,18 @@ class Redactor:
         named = (found for name, value in request.headers for found in secrets_in_header(name, value))
         for found in *secrets_in(sent[0]), *named, *secrets_in(sent[-1]):
             self._issued.note_sent(found.value)
-        self._learn_issued(response, _OBSERVED_BYTES, route_holder(request.path), "\n".join(sent))
+        known = [*self._documented.in_answer(request, response)] if self._documented else []
+        self._learn_issued(response, _OBSERVED_BYTES, route_holder(request.path), "\n".join(sent), known)
 
-    def _learn_issued(self, response: Response, limit: int | None, holder: str = "", sent: str = "") -> list[Found]:
+    def _learn_issued(
+        self, response: Response, limit: int | None, holder: str = "", sent: str = "", known: Iterable[str] = ()
+    ) -> list[Found]:
         """Returns what looks like a secret in the body."""
         body = _decoded(response.body[:limit])
         in_body = [*secrets_in(body, holder if response.ok else "")]
         in_body += secrets_in_table(body) if response.media_type == "text/csv" else ()
         others = [*secrets_in(response.crash.traceback)] if response.crash else []
+        others += (Found(0, 0, value) for value in known if is_distinctive(value) and value.strip("*x"))
         for name, value in response.headers:
             others += (each for each in secrets_in_header(name, value) if each.certain or looks_random(each.value))
         ids = set(_ID.findall(body)) if not all(found.certain for found in (*in_body, *others)) else ()

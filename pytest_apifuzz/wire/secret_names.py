@@ -57,6 +57,8 @@ _SWITCH = re.compile(r"[0-9](?=[A-Za-z])|[A-Za-z](?=[0-9])|[a-z](?=[A-Z][a-z]?[A
 _HEX = re.compile("(?=[0-9]*[a-f])[0-9a-f]{16}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _FILE = re.compile(r"\.[a-z][a-z0-9]{1,3}$")
+_WORD = "(?:(?:[A-Z]?[a-z]{2,})++|[A-Z]+)"
+_WORDS = re.compile(rf"(?!Bearer ).* .*|[^0-9]{{,11}}|{_WORD}(?:[_.]{_WORD})+", re.DOTALL)
 _NO_VALUE = re.compile(r"true|false|null|none|\W*|x{3,}", re.IGNORECASE)
 
 
@@ -134,5 +136,4 @@ def is_secret_number(name: str, digits: str) -> bool:
 
 def is_complaint(value: str, status: int) -> bool:
     """Whether it is what a refusal says about a field, as in `{"password": "too short"}`."""
-    words = re.fullmatch(r"(?!Bearer ).* .*|[^0-9]{,11}|[A-Za-z]+(?:[_.][A-Za-z]+)+", value, re.DOTALL)
-    return 400 <= status < 500 and bool(words)
+    return 400 <= status < 500 and bool(_WORDS.fullmatch(value))

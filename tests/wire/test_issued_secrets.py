@@ -144,6 +144,11 @@ def test_a_refusal_may_name_a_field():
     assert stored(content, status=422).json == content
 
 
+def test_a_refusal_may_issue_a_token_without_digits():
+    answer = stored({"mfa_token": "J_SpYdzjoYokDEhUpcoyIoXu", "password": "errors.tooShort"}, status=403)
+    assert answer.json == {"mfa_token": "[redacted]", "password": "errors.tooShort"}
+
+
 @pytest.mark.parametrize("sent", [{"password": "Xk7!mQ2é#vLp9z"}, f"password={quote('Xk7!mQ2é#vLp9z')}"])
 def test_a_value_that_we_made_up_stays_wherever_it_comes_back(sent):
     redactor = Redactor()
