@@ -33,17 +33,17 @@ def test_sigterm_cleans_up_and_reports_even_if_it_comes_again(project, workers):
         # A controller learns of a marked test from its worker, and then takes the output folder.
         if not (project.path / ".apifuzz").exists():
             service.seen.clear()
-        if service.notes and ((method == "GET" and len(service.seen) > 200) or (method == "DELETE" and signalled)):
+        if service.notes and len(service.seen) > 200:
             signalled.append(len(service.notes))
             run.send_signal(signal.SIGTERM)
         return answer(method, path, *more)
 
     service.answer = answer_and_signal
     project.write("test_api.py", MARKED)
-    with start(project, *workers, "--apifuzz-cases=100000", "-k", "readNote") as run:
+    with start(project, *workers, "--apifuzz-cases=100000", "-k", "createNote") as run:
         output = run.communicate(timeout=100)[0]
     assert (run.returncode, "KeyboardInterrupt: SIGTERM" in output) == (pytest.ExitCode.INTERRUPTED, True)
-    assert (bool(signalled), service.notes) == (True, {})
+    assert (len(signalled) > 1, service.notes) == (True, {})
     assert project.report()["format"] == 1
 
 
