@@ -5,10 +5,14 @@ import copy
 import pytest
 
 from pytest_apifuzz.engine.care import Care, Evidence
+from pytest_apifuzz.engine.parts import built_in_parts
+from pytest_apifuzz.engine.results import Environment
+from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.errors import Forbidden
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.scope import Scope
 from tests.harness import api_of, fuzz
+from tests.runners import runner_on
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
 
 ADVICE = "--apifuzz-disposable"
@@ -192,3 +196,13 @@ def test_disposable_does_not_hold_while_other_workers_share_the_server():
     run = fuzz(service.document, service, disposable=True, processes=2, cases=20).run
     assert posts == before
     assert "without xdist" in run.blockers["DELETE /posts/{id}"]
+
+
+def test_a_worker_sends_nothing_for_the_operations_of_other_workers():
+    service = resource(resource(Service(), "/posts", Table()), "/tags", Table())
+    api, sent = api_of(service.document), []
+    with runner_on(service, api=api, seed=1, cases=5) as runner:
+        runner.observers.append(sent.append)
+        run = Run(api, runner.settings, api.operations, built_in_parts(), processes=2)
+        run.test(api.by_label["GET /posts/{id}"], Environment(runner))
+    assert {exchange.request.path.split("/")[1] for exchange in sent} == {"posts"}
