@@ -103,7 +103,7 @@ def to_step(case: Case) -> Step:
 
 def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Text]]]:
     variables: dict[str, str] = {}
-    query: list[tuple[str, str]] = []
+    query: list[tuple[str, ...]] = []
     cookies: list[tuple[str, str]] = []
     headers: list[tuple[str, Text]] = []
     for parameter in case.operation.inputs.parameters:
@@ -118,14 +118,14 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
                 (percent_encode(name), quote(text, safe=",")) for name, text in form_fields(parameter.form, value)
             ]
         elif parameter.location == "query":
-            query += query_pairs(parameter, value)
+            query += [pair[parameter.nameless :] for pair in query_pairs(parameter, value)]
         elif parameter.location == "cookie":
             cookies += cookie_pairs(parameter, value)
         elif (text := header_text(parameter, value)) is not None:
             headers.append((parameter.name, markers.restore(text)))
     if cookies:
         headers.append(("Cookie", markers.restore("; ".join(map("=".join, cookies)))))
-    sent = {name for name, _ in query}
+    sent = {name for name, *_ in query}
     fixed = [entry for entry in _fixed_query(case.operation) if entry.partition("=")[0] not in sent]
     query_text = "&".join([*fixed, *map("=".join, query)])
     return markers.restore(_path(case.operation, variables) + (f"?{query_text}" if query_text else "")), headers

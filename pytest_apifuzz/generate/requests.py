@@ -137,7 +137,10 @@ def _assemble(
             value = build(parameter.schema, parameter.name, place_of(parameter))
             values.setdefault(parameter.location, {})[parameter.name] = value
         except DocumentDefect as defect:
-            if parameter.required:
+            # Such as a path value whose pattern asks for a slash, which only the document may put there.
+            if not parameter.schema.defect and (examples := _examples(parameter)):
+                values.setdefault(parameter.location, {})[parameter.name] = examples[0]
+            elif parameter.required:
                 raise DocumentDefect(f"{parameter.location} parameter {parameter.name}: {defect}") from None
     failure = None
     for content in bodies:

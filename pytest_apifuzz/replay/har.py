@@ -165,7 +165,7 @@ def _response(entry: Mapping[str, Any]) -> Response | None:
     left_out = bool(content.get("_truncated") or (not content.get("text") and int(content.get("size") or 0) > 0))
     headers = _headers(message)
     # Of an answer from its cache, a browser may list the stored body, and the stored headers or none.
-    cached = not headers or (status == 304 and bool(left_out or content.get("text")))
+    cached = not headers or bool(entry.get("_fromCache")) or (status == 304 and bool(left_out or content.get("text")))
     cached &= "_identity" not in entry  # which only we write
     left_out |= cached and not content.get("text")
     note = HEADERS_UNKNOWN if cached else ""

@@ -56,6 +56,8 @@ class Parameter:
     description: str = ""
     form: Content | None = None
     """Set when the value is the whole query string, which is then written as a form is."""
+    nameless: bool = False
+    """Whether the value is the whole query string, as a document of `media_type`."""
 
 
 @dataclass(frozen=True)

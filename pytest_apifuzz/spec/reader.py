@@ -195,12 +195,11 @@ class _Reader:
     def _query_string(self, name: str, node: Node) -> Parameter:
         """3.2's whole query as one value. As a form, that is what an exploded object is."""
         whole = self._parameter(name, "query", node, self.requests)
-        if (whole.media_type or _FORM).startswith(_FORM):
-            form = next(iter(self._contents(node, self.requests)), Content(_FORM, whole.schema))
-            schema = whole.schema.content or whole.schema  # it may be described as a string that holds a form
-            return replace(whole, schema=schema, media_type=None, form=replace(form, schema=schema))
-        why = f"a whole query string can be sent only as {_FORM}"
-        return replace(whole, schema=self.requests.wrap({"x-defect": why}))
+        if not (whole.media_type or _FORM).startswith(_FORM):
+            return replace(whole, nameless=True)
+        form = next(iter(self._contents(node, self.requests)), Content(_FORM, whole.schema))
+        schema = whole.schema.content or whole.schema  # it may be described as a string that holds a form
+        return replace(whole, schema=schema, media_type=None, form=replace(form, schema=schema))
 
     def _contents(self, holder: Node, family: Schemas) -> list[Content]:
         contents = []

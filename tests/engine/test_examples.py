@@ -1,7 +1,8 @@
 """What the document spells out is sent: examples, media types and odd numbers."""
 
+import re
 import time
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, unquote
 
 import pytest
 from fastapi import FastAPI
@@ -88,7 +89,11 @@ def test_an_example_that_breaks_its_schema_is_pointed_out_and_only_a_crash_count
 
 @pytest.mark.parametrize(
     "given",
-    [{"example": "a/b"}, *({"schema": STRING | keys} for keys in ({"enum": ["c", "a/b"]}, {"default": "a/b"}))],
+    [
+        {"example": "a/b"},
+        {"example": "a/b", "schema": STRING | {"pattern": "^[a-z]+/[a-z]+$"}},
+        *({"schema": STRING | keys} for keys in ({"enum": ["c", "a/b"]}, {"default": "a/b"})),
+    ],
 )
 def test_a_documented_path_value_is_sent_with_its_slash_escaped(given):
     described = document("/refs/{p}", parameters=[parameter("path", STRING) | given])
@@ -111,6 +116,20 @@ def test_a_whole_query_string_follows_its_encoding_and_content_schemas():
     }
     first = requests_for(document(parameters=[whole]), phases="reach")[0]
     assert parse_qs(first.target.partition("?")[2]) == {"box[w]": ["1"], "ids": ["1|1"], "where": ['{"n":7}']}
+
+
+def test_a_whole_query_string_may_be_json():
+    def handle(request):
+        return Response(status=200 if re.fullmatch(r'\{"n":-?[0-9]+\}', unquote(request.query_string)) else 400)
+
+    whole = {
+        "name": "all",
+        "in": "querystring",
+        "required": True,
+        "content": {JSON: {"schema": record(["n"], n=INTEGER)}},
+    }
+    result = fuzz(document(parameters=[whole]), app_of(handle))
+    assert (result.exchanges[0].request.target, result.found) == ("/kilns?%7B%22n%22%3A1%7D", [])
 
 
 class Dose(BaseModel):

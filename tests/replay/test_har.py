@@ -83,3 +83,10 @@ def test_an_entry_from_the_cache_drifts_only_if_the_resource_has(blog, status, h
     cached = entry("GET", f"{blog.url}/a") | {"response": {"status": status, "headers": headers, "content": content}}
     result = replay(write_har(cached, entry("GET", f"{blog.url}/b/a1b2c3d4")), blog.url, expect="match")
     assert (result.drifted, result.stopped, result.failure is None) == (drifted, None, not drifted)
+
+
+def test_chrome_marks_an_entry_from_its_cache(blog):
+    blog.answers["/a"] = SAME
+    stored = {"status": 200, "headers": named(("Vary", "Accept")), "content": {"size": 0}}
+    cached = entry("GET", f"{blog.url}/a") | {"response": stored, "_fromCache": "memory"}
+    assert replay(write_har(cached), blog.url, expect="match").drifted == 0

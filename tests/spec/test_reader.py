@@ -78,7 +78,7 @@ def test_3_2_methods_query_strings_and_streams():
     assert (query.method, parameter.location, parameter.explode, parameter.media_type) == ("QUERY", "query", True, None)
     assert query.inputs.bodies[0].schema.items.types == ("string",)
     assert copy.method == "COPY"
-    assert FORM in copy.inputs.parameters[0].schema.defect
+    assert copy.inputs.parameters[0].nameless
 
 
 def test_a_broken_part_of_a_response_costs_only_itself():
