@@ -87,7 +87,8 @@ class Run:
 
     def progress(self) -> dict[str, Any]:
         bulk = self.bulk
-        return {"totals": bulk.labels, "remaining": bulk.remaining, "remaining_requests": bulk.remaining_requests}
+        counts = {"totals": bulk.totals, "verdicts": bulk.labels}
+        return {**counts, "remaining": bulk.remaining, "remaining_requests": bulk.remaining_requests}
 
 
 class Bench:
@@ -124,10 +125,12 @@ class Bench:
         with self._cataloguing:
             return self.catalog.search(query) if query else dict(self.catalog.routes)
 
-    def latest_run(self, calls: Collection[Call]) -> int | None:
-        """Of those that any of these calls were in."""
-        numbers = {call.number for call in calls}
-        return next((number for number, run in self.runs.items() if not numbers.isdisjoint(run.calls)), None)
+    def latest_run(self, route: str | None, listed: Collection[Call]) -> int | None:
+        """Of this route's calls, or else of findings, and with at least one of those that are listed."""
+        own = {call.number for call in self.catalog.calls if (call.route == route if route else call.finding)}
+        numbers = {call.number for call in listed}
+        runs = (number for number, run in self.runs.items() if own.issuperset(run.calls) and numbers & set(run.calls))
+        return next(runs, None)
 
     def derive(self, number: int) -> Call:
         """A replay of the history as the original for later ones. Returns its last step."""

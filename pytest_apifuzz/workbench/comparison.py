@@ -89,7 +89,8 @@ def is_binary(message: Request | Response) -> bool:
 
 def text_lines(message: Request | Response) -> list[str]:
     if message.body and is_binary(message):
-        return [f"(binary: {message.media_type or 'no type'}, {counted(len(message.body), 'byte')})"]
+        size = "more than " * (isinstance(message, Response) and message.truncated) + counted(len(message.body), "byte")
+        return [f"(binary: {message.media_type or 'no type'}, {size})"]
     lines = message.body.decode(errors="backslashreplace").replace("\r\n", "\n").split("\n", _MOST_LINES)
     lines[_MOST_LINES:] = [_MORE] * (len(lines) > _MOST_LINES)
     return [shorten(line, _LONGEST_LINE).expandtabs(4) for line in lines] if message.body else []

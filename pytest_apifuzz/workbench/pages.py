@@ -55,7 +55,7 @@ def catalog() -> str:
         "catalog.html",
         query=query,
         file=file if of_file else None,
-        run=bench.latest_run(calls),
+        run=bench.latest_run(route, calls),
         cause_of=cause_of,
         routes={label: routes[label] for label in ranked[:_MOST_ROUTES]},
         route_count=len(routes),
@@ -69,7 +69,7 @@ def catalog() -> str:
         calls=calls,
         writes=any(map(needs_confirmation, drafts)),
         hosts=_unnamed_hosts(drafts),
-        bases=sorted({draft.source.base for draft in drafts if draft.source}),
+        bases=sorted({bench.desk.settings.app or draft.source.base for draft in drafts if draft.source}),
     )
 
 

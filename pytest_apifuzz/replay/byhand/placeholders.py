@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from http import HTTPMethod
 from itertools import count
 from typing import Any
 
@@ -27,8 +28,8 @@ from pytest_apifuzz.wire.redaction import MASK, Redactor
 from pytest_apifuzz.wire.secret_names import Secrecy, secrecy
 
 _SOME_DIGEST = "9f8e7d6c5b4a3f2e"
-_LONG_ENOUGH = re.compile(r"(?s)(?=.*\w).{6}")
-"""What is shorter in a computed field is a separator or a label, and no key."""
+_LABEL = re.compile(rf"(?i)\W*(\w{{,3}}|{'|'.join(HTTPMethod)}|(bearer|basic|token|(hmac-?)?(sha\d*)?)[ :=])\W*")
+"""What a computed field joins to its parts and is no key, such as `.`, `v1:`, `POST` or `sha256=`."""
 
 
 def is_secret(name: str, value: Any) -> bool:
@@ -121,7 +122,7 @@ class Placeholders:
             for is_literal, word, use in inputs:
                 value = word if is_literal else str(self._value_of(word))
                 certain = (use == "key" and re.search(r"\w", value)) or (guarded and alone)
-                if certain or ((guarded or use == "hashed") and _LONG_ENOUGH.match(value)):
+                if certain or ((guarded or use == "hashed") and not _LABEL.fullmatch(value)):
                     where = f"{'a credential' if use == 'plain' else 'the key'} of step {number}"
                     if is_literal:
                         names[word] = self._new_variable("signing_secret", word, f"{where}, which was written inline")

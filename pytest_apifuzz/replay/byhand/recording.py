@@ -23,8 +23,8 @@ from pytest_apifuzz.wire.redaction import Redactor
 _SLOW_SECONDS = 5
 """Half of pytest's default time-out."""
 _CREDENTIAL_SETTINGS = {
-    "user": "the user from its own settings, such as header",
-    "other": "the other user from its own settings, such as other-header",
+    "user": "the user's credentials from its own settings, such as --apifuzz-header",
+    "other": "the other user's credentials from its own settings, such as --apifuzz-other-header",
 }
 
 
@@ -165,7 +165,7 @@ class Recording:
     def _credential_notes(self) -> Iterator[str]:
         for sender, setting in _CREDENTIAL_SETTINGS.items():
             if self.credentials[sender] and any(step.identity == sender for step in self.scenario.steps):
-                yield f"pytest takes the credentials of {setting}."
+                yield f"pytest takes {setting}."
 
     def _caveats(self, left_out: Sequence[str]) -> Iterator[str]:
         claim = self.scenario.claim

@@ -62,9 +62,9 @@ document.addEventListener("change", ({ target }) => {
   showSelection();
 });
 
-function showTotals({ totals = {}, remaining, remaining_requests }, ended = false) {
+function showTotals({ verdicts = {}, remaining, remaining_requests }, ended = false) {
   const usual = $("#calls").dataset.verdicts.split(",").map((name) => [name, 0]);
-  const counts = Object.entries({ ...Object.fromEntries(usual), ...totals });
+  const counts = Object.entries({ ...Object.fromEntries(usual), ...verdicts });
   const done = counts.reduce((sum, [, count]) => sum + count, 0);
   const ending = !ended ? "" : remaining ? ". Stopped." : ". Done.";
   Object.assign($("progress"), { hidden: false, max: done + remaining, value: done });
