@@ -3,75 +3,14 @@
 import hashlib
 import hmac
 import re
-import shutil
-import subprocess
-import sys
 import threading
-from contextlib import ExitStack
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from werkzeug import Response
 
-from pytest_apifuzz.workbench.server import listen
 from tests.replay.blog import SAMPLES, entry, write, write_har
-from tests.workbench.benches import MARKUP, bench_over
-
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or pytest.fail("these checks need chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS, "--disable-sync", "--no-first-run"])
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script error or a breach of the content policy."""
-    errors = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page = context.new_page()
-        page.on("pageerror", errors.append)
-        page.on("console", lambda message: "Content Security" in message.text and errors.append(message.text))
-        yield page
-    assert errors == []
-
-
-@pytest.fixture
-def start(page):
-    with ExitStack() as stack:
-
-        def start(*paths, at="", **options):
-            server, gate = listen(bench_over(*paths, **options))
-            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-            stack.callback(server.shutdown)
-            page.goto(gate.single_use_link())
-            page.goto(gate.link + at)
-
-        yield start
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).first.click()
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True).last
-
-
-def send(page, history_id):
-    page.keyboard.press("Control+Enter")
-    expect(page.locator(".facts")).to_contain_text(f"#{history_id}")
-
-
-def add_header(page, name, value):
-    press(page, "Add header")
-    page.keyboard.insert_text(name)
-    page.keyboard.press("Tab")
-    page.keyboard.insert_text(value)
+from tests.workbench.benches import MARKUP
+from tests.workbench.browsing import add_header, field, press, pytest_on, save, send
 
 
 def test_open_a_har_edit_send_and_read_the_drift(page, start, blog):
@@ -202,12 +141,9 @@ def test_save_a_finding_as_a_replay_file_that_the_marker_runs(page, start, blog)
     page.get_by_label("Yes, send it").check()
     send(page, 1)
     assert blog.lines == ["POST /api/blog/posts", "PUT /api/blog/posts/1"]
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Save as replay file").click()
-    download.value.save_as(name := download.value.suggested_filename)
-    write("test_kept.py", f"import pytest\n@pytest.mark.apifuzz_replay({name!r})\ndef test_kept(): ...")
+    test = save(page)
     for blog.mended, summary in ((False, "1 failed"), (True, "1 passed")):
-        assert summary in subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True).stdout
+        assert summary in pytest_on(test)
     assert len(blog.seen) == 6
 
 

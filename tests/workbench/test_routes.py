@@ -196,6 +196,15 @@ def test_bulk_limits_and_stopping(blog):
     assert (list(lines), caller.rows(run), len(blog.seen)) == ([], [], 51)
 
 
+def test_a_recheck_keeps_the_first_releases_totals_and_is_shown_on_no_routes_page(blog):
+    caller = Caller(SAMPLES / "format-1.replay.yaml", SAMPLES / "use-after-delete.replay.txt", url=blog.url)
+    blog.answers["/posts"] = 201, {"id": 1}
+    blog.answers["/posts/1"] = 500, {"detail": "ID was not specified."}
+    first = caller.rows(caller.post("runs", calls=[2, 5], confirmed=True).json["run"])[0]
+    assert (first["totals"], first["verdicts"]) == ({"match": 1}, {"still there": 1})
+    assert ['data-run="1"' in caller.get(query).text for query in ("", "?route=2")] == [True, False]
+
+
 def test_a_run_that_cannot_go_on_says_why(caller):
     run = caller.post("runs", calls=[1]).json["run"]
     Path("data").mkdir()
