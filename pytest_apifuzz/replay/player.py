@@ -19,13 +19,14 @@ from pytest_apifuzz.replay.drift import Drift, Rebound, compare, rebound_values
 from pytest_apifuzz.replay.network_log import NetworkLog
 from pytest_apifuzz.replay.rebind import REMEMBERED
 from pytest_apifuzz.replay.routes import below, path_of
+from pytest_apifuzz.replay.settling import after_settling
 from pytest_apifuzz.replay.supplies import UnknownVariable, declared, fitted_to, with_cookie_jar
 from pytest_apifuzz.replay.verdicts import Verdict, judge
 from pytest_apifuzz.scenario.computed import names_needed
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
 from pytest_apifuzz.scenario.runner import Observer, Runner
 from pytest_apifuzz.settings import Settings
-from pytest_apifuzz.spec.model import SAFE_METHODS, Api
+from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire.messages import Response
 
 Expectation = Literal["fixed", "reproduces", "match"]
@@ -33,7 +34,6 @@ Expectation = Literal["fixed", "reproduces", "match"]
 _KEPT = 1000
 """Of a longer replay, only the last exchanges and the first drifts stay in memory."""
 _GRAVITY = ("fixed", "inconclusive", "reproduces")
-_MAY_SETTLE = ("use-after-delete", "leaked-create", "lost-write")
 
 
 class Played(NamedTuple):
@@ -221,22 +221,15 @@ class _Session:
         while len(self._carried) > 4 * REMEMBERED:
             self._carried.popitem(last=False)
         verdict, reason = judge(scenario, execution, self.api, self.runner.credentials, self.oracles)
-        if verdict == "reproduces" and (settled := self._after_settling(fitted, execution)):
+        if verdict == "reproduces" and (
+            settled := after_settling(self.runner, fitted, execution, self.settings.settle)
+        ):
+            self.latest[-1] = settled.exchanges[-1]
             verdict, reason = judge(scenario, settled, self.api, self.runner.credentials, self.oracles)
         if not result.reason or _GRAVITY.index(verdict) > _GRAVITY.index(result.verdict):
             result.verdict, result.reason, result.claim = verdict, reason, scenario.claim
         result.stopped = result.stopped or (execution.stopped and self.runner.redactor.text(execution.stopped))
         return execution
-
-    def _after_settling(self, scenario: Scenario, execution: Execution) -> Execution | None:
-        """With the last read sent again, if the fault may only be a write that is not visible yet."""
-        claim, last, seconds = scenario.claim, scenario.steps[-1], self.settings.settle
-        if not (seconds and claim and claim.oracle in _MAY_SETTLE and last.method in SAFE_METHODS):
-            return None
-        if not self.runner.pause(seconds):
-            return None
-        self.latest[-1] = self.runner.send(last, execution.variables, origin="replay")
-        return replace(execution, exchanges=(*execution.exchanges[:-1], self.latest[-1]))
 
     def _answered(self, scenario: Scenario, so_far: Execution) -> None:
         step, exchange = scenario.steps[len(so_far.exchanges) - 1], so_far.exchanges[-1]
