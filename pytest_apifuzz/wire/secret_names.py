@@ -31,7 +31,10 @@ HINT = re.compile(
 )
 """Finds, in lower-case text, the end of every name that the rules below could take for more than ordinary."""
 
-_KINDS_OF_KEY = "api|access|private|secret|signing|encryption|license|master|subscription|auth|session|shared|stream"
+_KINDS_OF_KEY = (
+    "api|access|private|secret|signing|encryption|license|master|subscription|auth|session|shared|stream"
+    "|recovery|activation|hmac"
+)
 _KINDS_OF_CODE = "recovery|backup|auth|authorization|verification|reset|invite|invitation|device|access|activation"
 _PIN = "(?:^|_)(?:pin|t?otp|cvv|cvc)(?:_?code)?"
 _CERTAIN = re.compile(
@@ -44,7 +47,7 @@ _HARMLESS = re.compile(
     r"|(?:idempotency|sort|partition|primary|foreign|public|cache|object|row|routing|evaluated|start)_?keys?$"
     r"|(?:^|_)(?:id|uuid|guid|kid|name|title|label|slug|type|kind|count|length|at|in|url|uri|endpoint|prefix|hint"
     r"|method|algorithm|status|scope|fingerprint|thumbprint|etag|cursor|description|authenticate)s?$"
-    r"|token(?:type|count)$|^access_control_"
+    r"|token(?:type|count)$|^(?:access_control|has|is|requires)_"
 )
 _SESSION_ID = re.compile(r"sess(?:ion)?_?id$")
 _LIKELY = re.compile(rf"{_CREDENTIAL}|(?:^|_)(?:sig|sid|pass)$")

@@ -127,6 +127,7 @@ def test_a_secret_in_a_header_is_masked_there_and_when_it_comes_back(name, value
         {"key": f"uploads/{SECRET}.png", "url": f"/tokens/{UUID}?sort_key=name&page_token={SECRET}"},
         {"password": None, "token": "", "secret": False, "api_key": "********", "pin": 13},
         {"password": {"type": "string", "format": "password"}, "grant_type": "password"},
+        {"has_password": "yes", "isSecret": "no"},
         {"prompt": "Enter your password:", "hint": "token: expired", "keyword": "monkey", "shipping": "by air"},
     ],
 )
