@@ -15,7 +15,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from pytest_apifuzz.engine.parts import built_in_parts
+from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.errors import DocumentDefect

@@ -7,30 +7,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pytest_apifuzz.engine.plans import Plan as Plan
     from pytest_apifuzz.engine.probe import Probe as Probe
+    from pytest_apifuzz.engine.resource import Resource as Resource
+    from pytest_apifuzz.engine.resource import Unavailable as Unavailable
     from pytest_apifuzz.generate.case import ABSENT as ABSENT
+    from pytest_apifuzz.generate.case import Case as Case
     from pytest_apifuzz.generate.case import Change as Change
+    from pytest_apifuzz.generate.fields import Field as Field
     from pytest_apifuzz.knowledge.processors import Offer as Offer
+    from pytest_apifuzz.knowledge.refs import Played as Played
     from pytest_apifuzz.knowledge.refs import Selector as Selector
     from pytest_apifuzz.oracles.model import Fault as Fault
     from pytest_apifuzz.oracles.model import Observation as Observation
+    from pytest_apifuzz.oracles.relations import Accepted as Accepted
+    from pytest_apifuzz.oracles.relations import Differs as Differs
+    from pytest_apifuzz.oracles.relations import Mentions as Mentions
+    from pytest_apifuzz.oracles.relations import Refused as Refused
+    from pytest_apifuzz.oracles.relations import Same as Same
+    from pytest_apifuzz.oracles.relations import Shows as Shows
+    from pytest_apifuzz.oracles.relations import Status as Status
     from pytest_apifuzz.plugin.extensions import Extensions as Extensions
     from pytest_apifuzz.replay.player import ReplayResult as ReplayResult
+    from pytest_apifuzz.scenario.model import Unique as Unique
 
-_HOMES = {
-    "ABSENT": "generate.case",
-    "Change": "generate.case",
-    "Extensions": "plugin.extensions",
-    "Fault": "oracles.model",
-    "Observation": "oracles.model",
-    "Offer": "knowledge.processors",
-    "Probe": "engine.probe",
-    "ReplayResult": "replay.player",
-    "Selector": "knowledge.refs",
+_NAMES = {
+    "engine.plans": "Plan",
+    "engine.probe": "Probe",
+    "engine.resource": "Resource Unavailable",
+    "generate.case": "ABSENT Case Change",
+    "generate.fields": "Field",
+    "knowledge.processors": "Offer",
+    "knowledge.refs": "Played Selector",
+    "oracles.model": "Fault Observation",
+    "oracles.relations": "Accepted Differs Mentions Refused Same Shows Status",
+    "plugin.extensions": "Extensions",
+    "replay.player": "ReplayResult",
+    "scenario.model": "Unique",
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _NAMES.items():
+        if name in names.split():
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

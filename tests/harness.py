@@ -5,8 +5,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.order import turn
-from pytest_apifuzz.engine.parts import built_in_parts
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.oracles.verdict import bug_is_there

@@ -5,20 +5,19 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from pytest_apifuzz.engine.budget import Budget
-from pytest_apifuzz.engine.care import NeedsOwnKey
-from pytest_apifuzz.engine.inspection import Inspector
-from pytest_apifuzz.engine.sender import Blocked, Sender
-from pytest_apifuzz.engine.stage import Stage
-from pytest_apifuzz.engine.suspect import Suspect
+from pytest_apifuzz.engine.budget import Budget, TimeLimit
+from pytest_apifuzz.engine.findings.judge import Judge
+from pytest_apifuzz.engine.reach_log import ReachLog
+from pytest_apifuzz.engine.server.resources import Resources
+from pytest_apifuzz.engine.server.safety import NeedsOwnKey
+from pytest_apifuzz.engine.server.sender import Blocked, Sender
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case
+from pytest_apifuzz.generate.case import ABSENT, Case, Pointer
 from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
-from pytest_apifuzz.knowledge.configured import with_configured
+from pytest_apifuzz.knowledge.configured import configured_places, with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refs import Played, Ref, fingerprint, target
 from pytest_apifuzz.knowledge.refusals import complaints, gist
@@ -46,7 +45,7 @@ _NOT_FOUND = (403, 404, 405, 410)
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _Attempt:
     case: Case
     path: int = 0
     """Which way to fill the path it uses."""
@@ -54,33 +53,23 @@ class _Candidate:
 
 
 class Reacher:
-    def __init__(self, stage: Stage, sender: Sender, memory: Memory, inspector: Inspector) -> None:
-        self._stage, self._sender, self._memory, self._inspector = stage, sender, memory, inspector
-        self.time = Budget()
-        self.suspects: defaultdict[Operation, list[Suspect]] = defaultdict(list)
-        """Kept for the operation's item: reaching comes first."""
-        self.furthest: dict[Operation, Played] = {}
-        """The most telling refusal."""
-        self.obstacles: dict[Operation, str] = {}
-        """Why a request could not even be sent."""
-        self.attempts: Counter[Operation] = Counter()
-        self._refused: defaultdict[Operation, dict[object, Played]] = defaultdict(dict)
-        self._tried: set[tuple[Operation, int]] = set()
+    def __init__(
+        self, resources: Resources, sender: Sender, memory: Memory, judge: Judge, log: ReachLog, time: TimeLimit
+    ) -> None:
+        self._resources, self._sender, self._memory, self._judge = resources, sender, memory, judge
+        self._log, self._time = log, time
         self._waiting: set[Operation] = set()
-        self._rebuilds: Counter[Operation] = Counter()
-        self._furnished: set[object] = set()
-        """The bodies whose optional fields have been tried. One well-furnished kind of parent is enough."""
 
     def reach(self, operation: Operation, effort: int = 0) -> bool:
         """Try once at each level of effort, after the operations that produce what this one needs."""
-        if operation in self._memory.recipes or (operation, effort) in self._tried or self.time.spent:
+        if operation in self._memory.recipes or (operation, effort) in self._log.tried or self._time.is_up:
             return operation in self._memory.recipes
         if operation in self._waiting:
             return False
         try:
             smallest = self.prepared(plausible_case(operation, providers=self._memory.providers))
         except DocumentDefect as defect:
-            self.obstacles[operation] = f"its part of the document has a defect: {defect}"
+            self._log.obstacles[operation] = f"its part of the document has a defect: {defect}"
             return False
         outermost = not self._waiting
         self._waiting.add(operation)
@@ -88,18 +77,18 @@ class Reacher:
             # In a cycle, the operation that was asked for goes first, with what there is.
             if not self._reach_producers(smallest, effort) and not outermost:
                 return False
-            self._tried.add((operation, effort))
+            self._log.tried.add((operation, effort))
             self._waiting.remove(operation)
-            found = self._search(smallest, Budget(ATTEMPTS[effort], self.time.until))
+            found = self._search(smallest, Budget(ATTEMPTS[effort], self._time))
         finally:
             if outermost:
                 self._waiting.clear()
-        self._stage.tidy()
+        self._resources.tidy()
         return found
 
     def _reach_producers(self, case: Case, effort: int) -> bool:
         """False if something that the case requires must wait for an operation that is itself waiting."""
-        supplied = self._inspector.supplied(case.operation)
+        supplied = self._judge.supplied(case.operation)
         for need in sorted(self._memory.graph.needs(case.operation), key=lambda need: not need.slot.required):
             required = need.slot.required and case.get(need.slot.pointer) is not ABSENT
             if need.slot.pointer in supplied or isinstance(case.get(need.slot.pointer), Configured):
@@ -119,71 +108,92 @@ class Reacher:
             self.reach(earlier)
         return True
 
+    def recheck(self, recipe: Case) -> None:
+        """Forget the recipe if it has stopped working."""
+        try:
+            played = self._resources.play(recipe, "reach")
+            if not played.succeeded and self._resources.mend(recipe):
+                played = self._resources.play(recipe, "reach")
+        except Blocked as blocked:
+            self._repair_prerequisite(blocked.played)
+        except (Forbidden, Unsendable):
+            return
+        else:
+            self._note(played)
+            if played.succeeded:
+                return
+        self._memory.discard(self._memory.recipes.get(recipe.operation, [None])[0])
+
     def again(self, operation: Operation) -> bool:
         """For an operation whose recipe has stopped working."""
-        self._rebuilds[operation] += 1
-        if self._rebuilds[operation] > _REBUILDS:
+        self._log.rebuilds[operation] += 1
+        if self._log.rebuilds[operation] > _REBUILDS:
             return False
-        self._refused[operation].clear()
-        self._tried.discard((operation, 1))
+        self._log.refused[operation].clear()
+        self._log.tried.discard((operation, 1))
         return self.reach(operation, 1)
 
     def reopen(self, operation: Operation) -> None:
         """The guard may let through now what it held back earlier."""
-        if self.obstacles.pop(operation, None):
-            self._tried -= {(operation, effort) for effort in range(len(ATTEMPTS))}
+        if self._log.obstacles.pop(operation, None):
+            self._log.tried -= {(operation, effort) for effort in range(len(ATTEMPTS))}
 
     def adopt(self, played: Played) -> None:
         """An attack has succeeded where the search did not. What waits for its operation may try again."""
         self._accept(played, None)
-        for operation, effort in list(self._tried):
+        for operation, effort in list(self._log.tried):
             if any(played.case.operation in need.producers for need in self._memory.graph.needs(operation)):
-                self._tried.remove((operation, effort))
+                self._log.tried.remove((operation, effort))
 
     def prepared(self, case: Case) -> Case:
-        for pointer in self._inspector.supplied(case.operation):
+        for pointer in self._judge.supplied(case.operation):
             case = case.set(pointer, ABSENT)
         return with_configured(case, self._sender.values(case.operation))
+
+    def fixed_places(self, case: Case) -> list[Pointer]:
+        """Those that no strategy may change: credentials and pinned values."""
+        operation = case.operation
+        return [*self._judge.supplied(operation), *configured_places(case, self._judge.settings(operation).pinned)]
 
     def _search(self, smallest: Case, budget: Budget) -> bool:
         operation, binder = smallest.operation, self._memory.binder
         paths = [{"path": path} for path in binder.paths(smallest)]
-        frontier: list[tuple[float, int, _Candidate]] = []
+        frontier: list[tuple[float, int, _Attempt]] = []
         order, visited, heard = itertools.count(), set[object](), set[str]()
 
-        def on_path(case: Case, index: int) -> _Candidate:
-            return _Candidate(binder.link(replace(case, values={**case.values, **paths[index]})), index)
+        def on_path(case: Case, index: int) -> _Attempt:
+            return _Attempt(binder.link(replace(case, values={**case.values, **paths[index]})), index)
 
-        def push(cost: float, candidate: _Candidate) -> None:
-            heapq.heappush(frontier, (cost, next(order), candidate))
+        def push(cost: float, attempt: _Attempt) -> None:
+            heapq.heappush(frontier, (cost, next(order), attempt))
 
         if first := with_own_prelude(on_path(smallest, 0).case, self._memory):
-            push(0, _Candidate(first))
+            push(0, _Attempt(first))
         push(0.5 if first else 0, on_path(smallest, 0))
-        push(1.5, _Candidate(replace(smallest, values={**smallest.values, **paths[0]})))  # the links may be wrong
+        push(1.5, _Attempt(replace(smallest, values={**smallest.values, **paths[0]})))  # the links may be wrong
         for example in example_cases(operation, self._memory.providers):
             push(1.2, on_path(self.prepared(example), 0))
-            push(2, _Candidate(binder.link(self.prepared(example)), len(paths)))
+            push(2, _Attempt(binder.link(self.prepared(example)), len(paths)))
         while frontier and not budget.spent and len(visited) < 10 * ATTEMPTS[-1]:
-            cost, _, candidate = heapq.heappop(frontier)
-            case = candidate.case
+            cost, _, attempt = heapq.heappop(frontier)
+            case = attempt.case
             if (key := fingerprint(case)) in visited:
                 continue
             visited.add(key)
             try:
-                played = self._refused[operation].get(key) or self._send(case, budget, searching=True)
+                played = self._log.refused[operation].get(key) or self._send(case, budget, searching=True)
             except NeedsOwnKey as needs:
                 played = None
                 for rank, keyed in enumerate(with_own_key(case, needs.places, needs.kind, self._memory)):
-                    push(cost + 0.01 + 0.3 * rank, replace(candidate, case=keyed))
+                    push(cost + 0.01 + 0.3 * rank, replace(attempt, case=keyed))
             if played and played.succeeded:
-                self._accept(played, candidate.repaired_from)
+                self._accept(played, attempt.repaired_from)
                 return True
             lost = not played or played.response.status in _NOT_FOUND or played.response.status >= 500
             if played:
-                self._refused[operation][key] = played
+                self._log.refused[operation][key] = played
                 if played.response.status == 401:  # it may be said of a token in the request
-                    push(cost + 1, replace(candidate, case=binder.link(case, eagerly=True)))
+                    push(cost + 1, replace(attempt, case=binder.link(case, eagerly=True)))
                 if played.response.status in (0, 401, 501) or is_postponed(played.response):
                     continue  # no value mends these
                 heard_before = gist(played.response) in heard
@@ -192,9 +202,9 @@ class Reacher:
                 cost += 1 if heard_before else -0.3
                 hopeless = played.response.status == 404 and _has_invented_parent(case)
                 for extra, variant in () if hopeless else self._variants(case, played, lost):
-                    push(cost + extra, _Candidate(variant, candidate.path, candidate.repaired_from or case))
-            if candidate.path + 1 < len(paths):
-                push(cost + (0.2 if lost else 1.1), on_path(replace(case, after=()), candidate.path + 1))
+                    push(cost + extra, _Attempt(variant, attempt.path, attempt.repaired_from or case))
+            if attempt.path + 1 < len(paths):
+                push(cost + (0.2 if lost else 1.1), on_path(replace(case, after=()), attempt.path + 1))
         return False
 
     def _variants(self, case: Case, refused: Played, lost: bool) -> Iterator[tuple[float, Case]]:
@@ -228,27 +238,27 @@ class Reacher:
     def _send(self, case: Case, budget: Budget, *, searching: bool = False) -> Played | None:
         operation = case.operation
         try:
-            played = self._stage.play(case, "reach")
+            played = self._resources.play(case, "reach")
             if played.response.status == 404 and self._may_lag(case):
-                self._sender.env.runner.pause(self._sender.settle_seconds(operation))
-                played = self._stage.play(case, "reach")
-            if played.response.status == 404 and self._stage.verify(case):
-                played = self._stage.play(case, "reach")
+                self._sender.pause(self._sender.settle_seconds(operation))
+                played = self._resources.play(case, "reach")
+            if played.response.status == 404 and self._resources.verify(case):
+                played = self._resources.play(case, "reach")
         except (Forbidden, Unsendable) as error:
-            self.obstacles.setdefault(operation, str(error))
+            self._log.obstacles.setdefault(operation, str(error))
             if isinstance(error, NeedsOwnKey) and searching:
                 raise
             return None
         except Blocked as blocked:
             budget.spend()
-            self.repair_prerequisite(blocked.played)
-            self.obstacles.setdefault(operation, f"its prerequisite {blocked.played.case.operation.label} failed")
+            self._repair_prerequisite(blocked.played)
+            self._log.obstacles.setdefault(operation, f"its prerequisite {blocked.played.case.operation.label} failed")
             return None
         budget.spend()
-        self.attempts[operation] += 1
-        self.note(played)
-        if not played.succeeded and _telling(played) > _telling(self.furthest.get(operation)):
-            self.furthest[operation] = played
+        self._log.attempts[operation] += 1
+        self._note(played)
+        if not played.succeeded and _telling(played) > _telling(self._log.furthest.get(operation)):
+            self._log.furthest[operation] = played
         return played
 
     def _may_lag(self, read: Case) -> bool:
@@ -259,20 +269,18 @@ class Reacher:
         operation, made = read.operation, target(read)
         if not (operation.safe and made and not made.operation.safe and shape(made.operation) == shape(operation)[:-1]):
             return False
-        is_likely = not (self._sender.env.in_process or self.time.until < math.inf)
-        return not self.attempts[operation] and (is_likely or bool(self._inspector.settings(operation).settle))
+        is_likely = not (self._sender.env.in_process or self._time.until < math.inf)
+        return not self._log.attempts[operation] and (is_likely or bool(self._judge.settings(operation).settle))
 
-    def repair_prerequisite(self, failed: Played) -> None:
-        self.note(failed)
+    def _repair_prerequisite(self, failed: Played) -> None:
+        self._note(failed)
         if self._memory.is_recipe(failed.case):
             self._memory.discard(failed.case)
             self.again(failed.case.operation)
 
-    def note(self, played: Played) -> None:
-        kept = self.suspects[played.case.operation]
-        for suspect in self._inspector.suspects(played, accepted_before=False):
-            if all(suspect.fault.signature != other.fault.signature for other in kept):
-                kept.append(replace(suspect, varied=played.case))
+    def _note(self, played: Played) -> None:
+        for candidate in self._judge.candidates(played, accepted_before=False):
+            self._log.keep(replace(candidate, varied=played.case))
 
     def _accept(self, played: Played, repaired_from: Case | None) -> None:
         if repaired_from:
@@ -287,13 +295,13 @@ class Reacher:
     def _enriched(self, case: Case) -> Played | None:
         """The same create with as many optional fields as the server takes."""
         schema = case.content and case.content.schema
-        if schema in self._furnished:
+        if schema in self._log.furnished:
             return None
-        self._furnished.add(schema or case.operation)
+        self._log.furnished.add(schema or case.operation)
         additions = extras(case, self._memory, self.prepared)
         # Flags are rarely refused, unlike invented text and guessed references.
         groups = [[extra for extra in additions if (extra.operator == "sure") == sure] for sure in (True, False)]
-        best, budget = None, Budget(_ENRICHING, self.time.share(_ENRICHING_TIME).until)
+        best, budget = None, Budget(_ENRICHING, self._time.share(_ENRICHING_TIME))
         while groups and not (budget.spent and (best or budget.cases <= 0)):
             if not (group := groups.pop(0)):
                 continue

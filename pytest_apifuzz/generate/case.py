@@ -60,6 +60,13 @@ class Case:
         """A copy with this value, or without it if it is `ABSENT`."""
         return replace(self, values=put(self.values, pointer, value))
 
+    def copy(self) -> Case:
+        """Another request that says the same. For a create, that is another resource."""
+        return replace(self)
+
+    def sent_as(self, identity: Identity) -> Case:
+        return replace(self, identity=identity)
+
 
 @dataclass(frozen=True)
 class Change:

@@ -12,7 +12,8 @@ from typing import Any
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.generate.places import Place, place_of
-from pytest_apifuzz.generate.plausible import plausible
+from pytest_apifuzz.generate.plausible import plausible, unique_for
+from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Content
 from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema
@@ -37,6 +38,19 @@ class Field:
     def label(self) -> str:
         """What a sentence calls it."""
         return label_of(self.pointer)
+
+    @property
+    def spelt(self) -> str:
+        """As ignore rules name it: `body.tags[*].name`."""
+        return spell(self.pointer)
+
+    def put(self, case: Case, value: Any) -> Case:
+        """A copy of the case with this value here, and with the objects around it that are missing."""
+        return apply(case, Change(self.pointer, value, "", "", breaks_schema=False))
+
+    def unique(self) -> Unique | None:
+        """A valid value that is new each time it is sent, if the schema leaves room for one."""
+        return unique_for(self.schema, self.name)
 
 
 def label_of(pointer: Pointer) -> str:

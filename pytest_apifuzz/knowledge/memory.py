@@ -1,24 +1,27 @@
-"""All that a run has learnt: the recipes that worked, and what follows from them."""
+"""All that a run has learnt: the recipes that worked, their first answers, and what follows from them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.generate.plausible import ValueProvider
 from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.addressing import kind_of
 from pytest_apifuzz.knowledge.binding import Binder, PathValues
+from pytest_apifuzz.knowledge.crash_hints import CrashHints
 from pytest_apifuzz.knowledge.dictionary import Dictionary
 from pytest_apifuzz.knowledge.graph import Graph
-from pytest_apifuzz.knowledge.hunches import Hunches
-from pytest_apifuzz.knowledge.names import likeness
+from pytest_apifuzz.knowledge.names import Words, likeness
 from pytest_apifuzz.knowledge.processors import ResponseProcessor
 from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, refs, sent_by, substitute, target
+from pytest_apifuzz.knowledge.rejected_fields import RejectedFields
 from pytest_apifuzz.knowledge.repairs import Repairs
 from pytest_apifuzz.knowledge.routes import destroys, is_item, noun, only_asks, shape, shared_variables, subjects
-from pytest_apifuzz.knowledge.spoilers import Spoilers
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 
@@ -32,10 +35,12 @@ class Memory:
         self._dictionary = Dictionary(graph.qualifiable)
         self.binder = Binder(self._dictionary, graph.routes, graph.qualifiable)
         self.repairs = Repairs(self.binder, providers)
-        self.spoilers, self.hunches = Spoilers(), Hunches()
+        self.rejected_fields, self.crash_hints = RejectedFields(), CrashHints()
         self.recipes: dict[Operation, list[Case]] = {}
         """The smallest request that worked and, for a create, the fullest."""
         self.successes: dict[Operation, Played] = {}
+        self.facts: dict[Hashable, Any] = {}
+        """What strategies and checks have found out and need not ask again."""
         self._answer_201: set[Operation] = set()
         self._addresses: dict[tuple[Case, str], list[tuple[Case, PathValues]]] = {}
 
@@ -76,6 +81,11 @@ class Memory:
             return True
         return operation.method == "POST" and not is_item(operation) and "201" not in operation.answers
 
+    def has_own_life(self, made: Case | None) -> bool:
+        """A PUT that merely relates two existing things makes nothing that has a life of its own."""
+        creation = self.successes.get(made.operation) if made else None
+        return bool(creation and (creation.response.status == 201 or self.created(creation)))
+
     def about(self, creator: Case, method: str) -> Case | None:
         """A request with this method for the very thing that `creator` makes, if the API has one."""
         for operation in self.routes.at(shape(creator.operation), method) if is_item(creator.operation) else ():
@@ -91,6 +101,29 @@ class Memory:
         """The same on every path that leads there, as `/comments/{id}` does beside `/posts/{post}/comments/{id}`."""
         cases = filter(None, (self.about(creator, method), *self._aimed(creator, method)))
         return list({case.operation: case for case in cases}.values())
+
+    def keyless_questions(self, kind: Words) -> list[Operation]:
+        """Those about this kind of thing that only ask, and take no key in their path."""
+        return self._questions.get(kind, [])
+
+    @cached_property
+    def _questions(self) -> dict[Words, list[Operation]]:
+        by_kind: dict[Words, list[Operation]] = {}
+        for operation in self.routes.operations:
+            if not operation.path_names and only_asks(operation):
+                by_kind.setdefault(kind_of(operation), []).append(operation)
+        return by_kind
+
+    def creates_that_need(self, maker: Operation) -> list[Operation]:
+        return self._users.get(maker, [])
+
+    @cached_property
+    def _users(self) -> dict[Operation, list[Operation]]:
+        by_maker: dict[Operation, list[Operation]] = {}
+        for create in filter(self.routes.may_create, self.routes.operations):
+            for maker in {maker for need in self.graph.needs(create) for maker in need.producers[:2]}:
+                by_maker.setdefault(maker, []).append(create)
+        return by_maker
 
     def lists_of(self, maker: Operation) -> list[Case]:
         """Reads of all things of the kind that this operation makes, whatever their parent."""

@@ -11,6 +11,7 @@ Words = tuple[str, ...]
 
 _stemmer = EnglishStemmer()
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d|\w{3}, \d\d \w{3} \d{4} ")
 _RUN_TOGETHER = re.compile(r"(?!(?:in)?valid|android|hybrid|rename)(.{3,})(id|name|path)")
 
 
@@ -77,3 +78,7 @@ def unwrapped(phrase: Words) -> Words:
     while phrase and phrase[-1] in WRAPPERS:
         phrase = phrase[:-1]
     return phrase
+
+
+def is_time(*values: object) -> bool:
+    return all(isinstance(value, str) and _TIME.match(value) for value in values)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any, Literal
 from urllib.parse import unquote
 
 from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves, map_leaves
 from pytest_apifuzz.scenario.model import Exchange, Unique
+from pytest_apifuzz.spec.positions import child_of
+from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.styles import text_of
 
@@ -58,6 +61,34 @@ class Played:
     @property
     def succeeded(self) -> bool:
         return self.case.operation.succeeded(self.response.status)
+
+    @property
+    def given(self) -> dict[Pointer, Any]:
+        """Each single value that was sent, by its place."""
+        return dict(leaves(self.sent.values))
+
+    @cached_property
+    def shown(self) -> dict[Pointer, Any]:
+        """Each single value in the answer's JSON, by its place."""
+        return dict(leaves(self.response.json))
+
+    def at(self, pointer: Pointer) -> Any:
+        """The part of the answer's JSON, or `ABSENT`."""
+        return dig(self.response.json, pointer)
+
+    def schema_at(self, pointer: Pointer) -> Schema | None:
+        """What the document says of that part."""
+        answer = self.case.operation.answer_for(self.response.status)
+        whole = answer.contents[0].schema if answer and answer.contents else None
+        return whole and reduce(lambda schema, key: child_of(schema.main, key), pointer, whole)
+
+    def item_with(self, value: Any) -> Any:
+        """The item of the answer's list that has this value somewhere, or None."""
+        for pointer, leaf in self.shown.items():
+            position = next((at for at, key in enumerate(pointer) if isinstance(key, int)), None)
+            if leaf == value and position is not None:
+                return self.at(pointer[: position + 1])
+        return None
 
     def chain(self) -> list[Played]:
         """This and all that it needed, in the order of sending."""

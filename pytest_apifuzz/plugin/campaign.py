@@ -137,9 +137,8 @@ class Campaign:
     def _publish(self) -> None:
         news, self._news = self._news, Results()
         refusal = self._run.access_refused and self._redactor.text(self._run.access_refused)
-        admitted = any(self._api.by_label[label].secured for label in self._run.reached)
         trace = self._unsent_trace.read() if self._unsent_trace else ""
-        self._session.publish(self._document, Delivery(news, refusal, admitted, trace))
+        self._session.publish(self._document, Delivery(news, refusal, self._run.is_admitted, trace))
 
     def _start_trace(self) -> None:
         """A worker's goes by way of a file of its own to the controller, whose disk it may not share."""

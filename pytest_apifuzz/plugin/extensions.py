@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from pytest_apifuzz.engine.parts import Parts, built_in_parts
+from pytest_apifuzz.built_in import built_in_parts
+from pytest_apifuzz.engine.parts import Parts
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.report.outputs import BUILT_IN_WRITERS, Writer
 from pytest_apifuzz.report.writers import chosen_writers
@@ -43,7 +44,7 @@ def load_extensions(config: pytest.Config, settings: Settings) -> Extensions:
     _names([*extensions.writers, *extensions.mutation_operators])
     # A user's strategy reports faults under its own name.
     own_strategies = set(_names(extensions.strategies)) - set(_names(built_in_parts().strategies))
-    oracles = [*ORACLES, *_names(extensions.oracles), *own_strategies]
+    oracles = [*ORACLES, *_names([*extensions.oracles, *extensions.checks]), *own_strategies]
     for table in settings, *settings.operations.values():
         _check("enable", "oracle", table.enable, oracles)
         _check("disable", "oracle", table.disable, oracles)

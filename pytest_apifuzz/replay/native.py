@@ -32,7 +32,8 @@ from pytest_apifuzz.spec.documents import Yaml12
 from pytest_apifuzz.wire.messages import Response, is_json
 from pytest_apifuzz.wire.redaction import Redactor
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 has relations in `finding.check`. A file without one is written as format 1, which any release reads."""
 RECORDED_BYTES = 8 * 1024
 _DEEPEST = 200
 _LARGEST_AS_YAML = 64 * 1024
@@ -64,11 +65,11 @@ def _parse(content: bytes, name: str) -> Scenario:
         # PyYAML raises the last four for a value that does not fit its explicit `!!tag`.
         raise UsageError(f"{name} is not YAML in UTF-8: {' '.join(str(error).split())}") from None
     if not isinstance(data, dict) or "apifuzz" not in data:
-        raise UsageError(f'{name}, line 1: a replay file starts with "apifuzz: {FORMAT}"')
+        raise UsageError(f'{name}, line 1: a replay file starts with "apifuzz: 1"')
     try:
-        if data["apifuzz"] not in (FORMAT, str(FORMAT)):
+        if str(data["apifuzz"]) not in map(str, range(1, FORMAT + 1)):
             raise layout.Mistake(
-                ("apifuzz",), f"this version of pytest-apifuzz reads format {FORMAT} only, not {data['apifuzz']!r}"
+                ("apifuzz",), f"this version of pytest-apifuzz reads formats 1 and {FORMAT}, not {data['apifuzz']!r}"
             )
         return layout.scenario(data)
     except layout.Mistake as mistake:
@@ -155,7 +156,7 @@ _Dumper.add_representer(_OneLine, lambda dumper, data: dumper.represent_mapping(
 def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RECORDED_BYTES) -> str:
     """Requests are written as they are: they hold no configured credentials, and masking would break them."""
     scenario = redacted_scenario(scenario, redactor)
-    document: dict[str, Any] = {"apifuzz": FORMAT}
+    document: dict[str, Any] = {"apifuzz": FORMAT if scenario.claim and "bug_if" in scenario.claim.check else 1}
     if scenario.base:
         document["base"] = scenario.base
     if claim := scenario.claim:

@@ -14,9 +14,8 @@ _MAY_SETTLE = ("use-after-delete", "leaked-create", "lost-write")
 def after_settling(runner: Runner, scenario: Scenario, execution: Execution, seconds: float | None) -> Execution | None:
     """With the last read sent again, if the fault may only be a write that is not visible yet."""
     claim, last = scenario.claim, scenario.steps[-1]
-    if not (
-        seconds and claim and claim.oracle in _MAY_SETTLE and last.method in SAFE_METHODS and runner.pause(seconds)
-    ):
+    may_settle = claim and claim.check.get("settle", claim.oracle in _MAY_SETTLE)
+    if not (seconds and may_settle and last.method in SAFE_METHODS and runner.pause(seconds)):
         return None
     again = runner.send(last, execution.variables, origin="replay")
     return replace(execution, exchanges=(*execution.exchanges[:-1], again))

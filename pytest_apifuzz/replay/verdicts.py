@@ -11,6 +11,7 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.oracles.model import Observation, Oracle
 from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
+from pytest_apifuzz.oracles.relations import is_judged_by_relation
 from pytest_apifuzz.oracles.verdict import bug_is_there
 from pytest_apifuzz.replay import restler
 from pytest_apifuzz.replay.markers import has_masked_value
@@ -103,6 +104,8 @@ def _is_there(
 ) -> bool | None:
     """None if nothing can tell."""
     last = execution.exchanges[-1]
+    if is_judged_by_relation(claim):
+        return bug_is_there(claim, execution, api)
     if claim.oracle == restler.ACCEPTED:
         return last.response.ok
     if claim.oracle not in ORACLES and "checker" in claim.check:

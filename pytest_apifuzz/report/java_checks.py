@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.oracles.state import STATE_ORACLES
+from pytest_apifuzz.oracles.relations import is_judged_by_relation, relation_of
 from pytest_apifuzz.oracles.violations import ANY_KEY
 from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.report.java_syntax import literal
@@ -31,8 +31,8 @@ def final_checks(scenario: Scenario) -> Iterator[str]:
     if last.identity in ("user", "other") and status != 401:
         yield holds(f"{answer}.status != 401", "inconclusive, because the credentials are refused")
     yield holds(f"{answer}.status < 500", "the server failed")
-    if claim.oracle in (*STATE_ORACLES, "invalid-accepted"):
-        yield holds("!(" + "\n        && ".join(_signs(claim.check, len(scenario.steps))) + ")", claim.summary)
+    if is_judged_by_relation(claim) or claim.oracle == "invalid-accepted":
+        yield holds(_Java().negated(relation_of(claim, len(scenario.steps)).ask(_Java())), claim.summary)
     elif claim.oracle in ("valid-refused", "undocumented-status"):
         yield holds(f"{answer}.status != {status}", claim.summary)
     elif claim.oracle not in CRASHES:
@@ -42,27 +42,37 @@ def final_checks(scenario: Scenario) -> Iterator[str]:
         yield "}"
 
 
-def _signs(check: Mapping[str, Any], steps: int) -> Iterator[str]:
-    """What `oracles.state.holds` tests."""
-    last = f"step{steps}"
-    yield f"{last}.status / 100 == 2"
-    yield from (f"step{number}.status != 202" for number in check.get("accepted", ()))
-    for shown in check.get("shows", ()):
-        yield f"same(found(step{shown['step']}.body, {literal(shown['at'])}), {_value(shown['value'])})"
-    if same := check.get("same"):
-        path = literal(same.get("at") or "$")
-        yield f"same(found(step{same['step']}.body, {path}), found({last}.body, {path}))"
-        if "unlike" in same:
-            yield f"!same(found({last}.body, {path}), {_value(same['unlike'])})"
-    if leak := check.get("leaks"):
-        sent = f"found(step{leak['step']}.sent, {literal(leak['at'])})"
-        pages = range(steps - leak.get("pages", 1) + 1, steps + 1)
-        held = (f'found(step{n}.body, "$..*") instanceof List<?> all{n} && all{n}.contains({sent})' for n in pages)
-        yield f"({' || '.join(held)})"
+class _Java:
+    """Reads a relation as a Java condition."""
 
+    def status(self, step: int, low: int, high: int) -> str:
+        if low == high:
+            return f"(step{step}.status == {low})"
+        return f"(step{step}.status >= {low} && step{step}.status <= {high})"
 
-def _value(value: Any) -> str:
-    return f'found({literal(json.dumps([value]))}, "$[0]")'
+    def shown(self, step: int, path: str) -> str:
+        return f"found(step{step}.body, {literal(path)})"
+
+    def sent(self, step: int, path: str) -> str:
+        return f"found(step{step}.sent, {literal(path)})"
+
+    def constant(self, value: Any) -> str:
+        return f'found({literal(json.dumps([value]))}, "$[0]")'
+
+    def equal(self, one: str, other: str) -> str:
+        return f"same({one}, {other})"
+
+    def contains(self, step: int, value: str) -> str:
+        return f"holds({self.shown(step, '$..*')}, {value})"
+
+    def all_of(self, parts: Iterable[str]) -> str:
+        return "(" + "\n        && ".join(dict.fromkeys(parts)) + ")"
+
+    def any_of(self, parts: Iterable[str]) -> str:
+        return f"({' || '.join(parts)})"
+
+    def negated(self, part: str) -> str:
+        return f"!{part}"
 
 
 def _condition(claim: Claim, answer: str) -> str | None:

@@ -6,8 +6,8 @@ import math
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -56,6 +56,14 @@ class Runner:
         """By `time.monotonic()`. Time-outs, polls and pauses are cut so as not to pass it."""
         self._retries = Retries(settings.transient) if retries else None
         self._futile_refreshes: Counter[str] = Counter()
+
+    @contextmanager
+    def until(self, deadline: float | None) -> Iterator[None]:
+        self.deadline = deadline
+        try:
+            yield
+        finally:
+            self.deadline = None
 
     def send(
         self,

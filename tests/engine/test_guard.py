@@ -4,10 +4,10 @@ import copy
 
 import pytest
 
-from pytest_apifuzz.engine.care import Care, Evidence
-from pytest_apifuzz.engine.parts import built_in_parts
+from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
+from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
 from pytest_apifuzz.errors import Forbidden
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.scope import Scope
@@ -32,9 +32,9 @@ def refusal(label, *, body=None, disposable=False, shared=False):
     service.on(label, lambda call: {}, body=body)
     api = api_of(service.document)
     evidence = Evidence({}, *[lambda *_: False] * 3, is_due=lambda operation: True)
-    care = Care(Scope(api.operations), evidence, disposable=disposable, shared=shared, pinned={})
+    safety = SafetyGuard(Scope(api.operations), evidence, disposable=disposable, shared=shared, pinned={})
     try:
-        care.vouch(plausible_case(api.by_label[label]), label.split()[1])
+        safety.vouch(plausible_case(api.by_label[label]), label.split()[1])
     except Forbidden as error:
         return str(error)
     return None

@@ -8,8 +8,8 @@ import pytest
 from fastapi import FastAPI, HTTPException
 
 from pytest_apifuzz.errors import RunStopped
-from pytest_apifuzz.oracles.state import holds
-from pytest_apifuzz.scenario.model import Exchange
+from pytest_apifuzz.oracles.relations import holds, relation_of
+from pytest_apifuzz.scenario.model import Claim, Exchange
 from pytest_apifuzz.scenario.pacing import retry_after
 from pytest_apifuzz.wire.messages import Request, Response
 from tests.harness import fuzz, replays
@@ -238,7 +238,7 @@ def test_options_needs_no_credentials():
 @pytest.mark.parametrize(("status", "expected"), [(422, True), (201, False), (500, False)])
 def test_a_step_that_was_to_be_refused_must_have_been(status, expected):
     exchanges = [Exchange(Request("GET", "", "/"), Response(answer)) for answer in (status, 200)]
-    assert holds({"refused": [1]}, exchanges) is expected
+    assert holds(relation_of(Claim("leaked-create", "", "", {"refused": [1]}), 2), exchanges) is expected
 
 
 def test_a_valid_value_does_not_shrink_to_an_invalid_one():

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pytest_apifuzz.engine.shrinking import simplest
+from pytest_apifuzz.engine.findings.shrinking import simplest
 from tests.harness import fuzz
 from tests.services import FLAG, NUMBER, TEXT, Service, Table, members, resource
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pytest_apifuzz.oracles.state import holds
-from pytest_apifuzz.scenario.model import Exchange
+from pytest_apifuzz.oracles.relations import holds, relation_of
+from pytest_apifuzz.scenario.model import Claim, Exchange
 from pytest_apifuzz.wire.messages import Request, Response
 from tests.harness import fuzz, replays
 from tests.services import AS_ALICE, AS_BOTH, FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
@@ -270,4 +270,5 @@ def test_a_configured_id_is_not_mistaken_for_the_resource_that_was_deleted(setti
 @pytest.mark.parametrize(("rank", "lost"), [(1, True), (2, False)])
 def test_a_value_that_was_there_from_the_start_is_no_lost_write(rank, lost):
     read = Exchange(Request("GET", "http://localhost", "/notes/1"), Response(200, body=b'{"rank": %d}' % rank))
-    assert holds({"same": {"step": 1, "at": "$.rank", "unlike": 2}}, [read, read]) is lost
+    claim = Claim("lost-write", "", "", {"same": {"step": 1, "at": "$.rank", "unlike": 2}})
+    assert holds(relation_of(claim, 2), [read, read]) is lost

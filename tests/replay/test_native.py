@@ -55,7 +55,7 @@ def test_a_huge_recorded_body_is_cut_between_characters():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("apifuzz: 1", "apifuzz: 2", "line 1: this version of pytest-apifuzz reads format 1 only"),
+        ("apifuzz: 1", "apifuzz: 3", "line 1: this version of pytest-apifuzz reads formats 1 and 2, not 3"),
         ("apifuzz: 1", "```yaml\napifuzz: 1", "line 1: .*Markdown fence"),
         ("apifuzz: 1", "apifuzz:\xa01", ".*line 1 has a no-break space"),
         ("  save:", "\xa0\xa0save:", ".*line 15 has a no-break space"),

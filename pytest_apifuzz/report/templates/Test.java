@@ -180,6 +180,12 @@ class {{ name }} {
         return one != null && one.equals(other);
     }
 {% endif %}
+{% if "holds" in uses %}
+
+    private static boolean holds(Object values, Object wanted) {
+        return values instanceof List<?> all && all.contains(wanted);
+    }
+{% endif %}
 {% if "group" in uses %}
 
     private static String group(String text, String regex) {

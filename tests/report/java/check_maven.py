@@ -44,6 +44,10 @@ CLAIMS = {
     "response-schema": tuple({"at": ["list", 0, "n"], "schema": {"maximum": most}} for most in (6, 7)),
     "lost-write": ({"shows": [{**SEVEN, "value": 7.0}], "same": SEVEN}, {"shows": [{**SEVEN, "value": "7"}]}),
     "wrong-parent": ({"same": {"step": 1}}, {"same": {"step": 1, "at": "$.absent"}}),
+    "own-check": tuple(
+        {"bug_if": {"either": [{"refused": {"step": 1}}, {kind: {"step": 1, "other": 2, "at": "$.list"}}]}}
+        for kind in ("same", "differs")
+    ),
     "leaked-create": ({"leaks": {"step": 2, "at": "$.whole"}}, {"leaks": {"step": 2, "at": "$.part"}}),
 }
 SCENARIO = """

@@ -1,0 +1,55 @@
+"""The one list of built-in parts. Users add theirs to the same lists, through `pytest_apifuzz_extend`."""
+
+from __future__ import annotations
+
+from pytest_apifuzz.checks.auth_ignored import AuthIgnored
+from pytest_apifuzz.checks.cross_user import CrossUser
+from pytest_apifuzz.checks.leaked_create import LeakedCreate
+from pytest_apifuzz.checks.lost_write import LostWrite
+from pytest_apifuzz.checks.mass_assignment import MassAssignment
+from pytest_apifuzz.checks.use_after_delete import UseAfterDelete
+from pytest_apifuzz.checks.wrong_parent import WrongParent
+from pytest_apifuzz.engine.parts import Parts
+from pytest_apifuzz.engine.plans import RunChecks
+from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS
+from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS
+from pytest_apifuzz.knowledge.processors import BUILT_IN_PROCESSORS
+from pytest_apifuzz.knowledge.sorters import BUILT_IN_SORTERS
+from pytest_apifuzz.oracles.responses import BUILT_IN_ORACLES
+from pytest_apifuzz.search.conflicts import Conflicts
+from pytest_apifuzz.search.examples import Examples
+from pytest_apifuzz.search.fuzz import Fuzz
+from pytest_apifuzz.search.sequences import Sequences
+from pytest_apifuzz.search.stored_values import StoredValues
+from pytest_apifuzz.search.sweep import Sweep
+
+
+def built_in_parts() -> Parts:
+    return Parts(
+        strategies=[
+            Examples(),
+            Sweep(),
+            RunChecks("authentication", "sweep", share=0.4),
+            RunChecks("cross-user", "sweep", share=0.4),
+            RunChecks("mass-assignment", "sequences", share=1),
+            Conflicts(),
+            RunChecks("lifecycle", "sequences", share=1.4),
+            Sequences(),
+            StoredValues(),
+            Fuzz(),  # last, because it can use whatever budget the others leave
+        ],
+        value_providers=list(BUILT_IN_PROVIDERS),
+        mutation_operators=list(BUILT_IN_OPERATORS),
+        response_processors=list(BUILT_IN_PROCESSORS),
+        sorters=list(BUILT_IN_SORTERS),
+        oracles=list(BUILT_IN_ORACLES),
+        checks=[
+            AuthIgnored(),
+            CrossUser(),
+            MassAssignment(),
+            WrongParent(),
+            UseAfterDelete(),
+            LostWrite(),
+            LeakedCreate(),
+        ],
+    )

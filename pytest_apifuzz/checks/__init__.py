@@ -1,0 +1,1 @@
+"""The built-in checks, one file each. They import only what users can, and the lists of words."""

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pytest_apifuzz import Accepted, Case, Plan, Resource, Status
+from pytest_apifuzz.checks.effects import same_record, takes_effect
+
+
+class WrongParent:
+    """A child can be read, changed or deleted beneath a parent that it does not belong to.
+
+    Not reported for a write that is accepted and changes nothing.
+    """
+
+    name = "wrong-parent"
+
+    def plans(self, resource: Resource) -> Iterator[Plan]:
+        if resource.role not in ("read", "update", "delete"):
+            return
+        parent = resource.parent()
+        stranger = parent.another()
+
+        def misplaced(step: Case) -> Case:
+            return stranger.in_path_of(step, instead_of=parent)
+
+        rightful, wrong = resource.request(), misplaced(resource.request())
+        if resource.operation.method == "GET":
+            if not resource.answers_any_key(rightful):
+                summary = "the resource is also found under a parent that it does not belong to"
+                bug_if = Accepted(rightful) & same_record(resource, rightful, wrong)
+                yield Plan([rightful, wrong], bug_if=bug_if, summary=summary)
+        elif takes_effect(resource, misplaced):
+            summary = "the resource can be changed under a parent that it does not belong to"
+            yield Plan([wrong], bug_if=Status(wrong, 200, 299), summary=summary)

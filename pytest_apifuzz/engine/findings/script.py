@@ -1,0 +1,85 @@
+"""A chain of played cases, written as a scenario that stands alone."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pytest_apifuzz.engine.server.sender import CREATION_WAIT
+from pytest_apifuzz.generate.case import Pointer, map_leaves
+from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.knowledge.refs import LAST_SEGMENT, Played, Ref, Selector
+from pytest_apifuzz.scenario.model import Claim, Configured, Expr, Save, Scenario, Template, Text, Unique
+from pytest_apifuzz.scenario.templates import joined, json_path, parts_of
+from pytest_apifuzz.wire.styles import text_of
+
+
+def script(last: Played, claim: Claim | None = None) -> Scenario:
+    chain, names = last.chain(), _Variables()
+    steps = [to_step(replace(p.case, values=map_leaves(p.case.values, partial(names.express, p)))) for p in chain]
+    return Scenario(
+        steps=tuple(
+            replace(
+                step,
+                save=names.saves[played],
+                wait=CREATION_WAIT if played.exchange.settled else 0,
+                recorded=played.response,
+            )
+            for step, played in zip(steps, chain, strict=True)
+        ),
+        variables=names.declared,
+        base=last.exchange.request.base,
+        claim=claim,
+    )
+
+
+class _Variables:
+    def __init__(self) -> None:
+        self.declared: dict[str, Any] = {}
+        self.saves: defaultdict[Played, dict[str, Save]] = defaultdict(dict)
+        self._names: dict[object, str] = {}
+
+    def express(self, played: Played, pointer: Pointer, leaf: Any) -> Any:
+        if isinstance(leaf, Unique | Configured):
+            name = self._name(leaf if isinstance(leaf, Configured) else (played, pointer), pointer)
+            self.declared[name] = leaf
+            return Expr(name)
+        if not isinstance(leaf, Ref):
+            return leaf
+        producer, selector = played.needs[leaf.case], leaf.selector
+        if selector.source == "parts":
+            parts = [
+                self.express(played, pointer, replace(leaf, selector=part)) if isinstance(part, Selector) else part
+                for part in selector.parts
+            ]
+            pieces = (piece for part in parts for piece in parts_of(part))
+            return parts[0] if len(parts) == 1 else joined(p if isinstance(p, Expr) else text_of(p) for p in pieces)
+        if selector.source == "request":
+            return self.express(producer, selector.pointer, producer.case.get(selector.pointer))
+        name = self._name((producer, selector), pointer)
+        self.saves[producer][name] = self._save(producer, selector)
+        return Expr(name)
+
+    def _name(self, key: object, pointer: Pointer) -> str:
+        if key not in self._names:
+            word = next(part for part in reversed(pointer) if isinstance(part, str))
+            name = stem = re.sub(r"^(?![A-Za-z])", "v", re.sub(r"[^A-Za-z0-9]+", "_", word).strip("_"))
+            taken, number = {*self._names.values(), "body"}, 1
+            while name in taken:
+                name = f"{stem}_{(number := number + 1)}"
+            self._names[key] = name
+        return self._names[key]
+
+    def _save(self, producer: Played, selector: Selector) -> Save:
+        pointer = selector.pointer
+        if selector.source != "response":
+            return Save(header=str(pointer[0]), regex=LAST_SEGMENT if selector.source == "location" else None)
+        if selector.where is None:
+            return Save(json=json_path(pointer))
+        (key, ref), at = selector.where, pointer.index(0)
+        before = f"{json_path(pointer[:at])}[?{json_path((key,), '@')} == "
+        path: Text = Template((before, self.express(producer, (key,), ref), json_path(pointer[at + 1 :], "]")))
+        return Save(json=path)

@@ -1,0 +1,100 @@
+"""A check gives plans. A plan is a few steps, and the relation between their answers that would be a bug."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from typing import Protocol
+
+from pytest_apifuzz.engine.findings.candidate import Candidate
+from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.engine.resource import Resource, Unavailable, sequence_of
+from pytest_apifuzz.engine.server.settling import Cached
+from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.generate.case import Case
+from pytest_apifuzz.knowledge.refs import Played, ancestry
+from pytest_apifuzz.oracles.model import Fault
+from pytest_apifuzz.oracles.relations import Relation, holds
+from pytest_apifuzz.settings import Phase
+from pytest_apifuzz.spec.model import Operation
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: Sequence[Case]
+    _: KW_ONLY
+    bug_if: Relation
+    summary: str = ""
+    """What is wrong if it holds. By default, the first line of the check's docstring."""
+    field: str | None = None
+    """The field at fault, as ignore rules name it. Each field of an operation is a finding of its own."""
+    blames: Operation | None = None
+    """By default, the operation of the last step."""
+    settle: bool = False
+    """Whether the relation must still hold when the writes have had time to become visible."""
+
+
+class Check(Protocol):
+    """A `strategy` attribute, "lifecycle" by default, names the strategy that runs it."""
+
+    name: str
+
+    def plans(self, resource: Resource) -> Iterable[Plan]: ...
+
+
+@dataclass
+class RunChecks:
+    """The strategy that runs the checks which name it."""
+
+    name: str
+    phase: Phase
+    share: float
+
+    def __call__(self, probe: Probe) -> None:
+        mine = [check for check in probe.test.checks if getattr(check, "strategy", "lifecycle") == self.name]
+        for check in mine if probe.reached else ():
+            if probe.settings.checks(check.name) and not probe.exhausted:
+                with suppress(Unavailable):
+                    _run(check, probe)
+
+
+def _run(check: Check, probe: Probe) -> None:
+    for plan in check.plans(Resource.of(probe)):
+        summary = plan.summary or (inspect.getdoc(check) or check.name).partition("\n")[0]
+        _try(plan, Fault(check.name, summary, plan.field or "", plan.field), probe)
+        if probe.exhausted:
+            return
+
+
+def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
+    case = sequence_of(plan.steps)
+    operation, named = plan.blames or case.operation, {*plan.bug_if.steps()}
+    if not named <= {plan.steps[-1], *ancestry(case)}:
+        raise UsageError(f"the check {fault.oracle!r} has a plan whose `bug_if` names a step that it does not send")
+    if not probe.inquiry.wants(operation, fault):
+        return
+
+    def numbered(played: Played) -> Relation:
+        numbers = {step.case: number for number, step in enumerate(played.chain(), 1)}
+        return plan.bug_if.renamed({**numbers, plan.steps[-1]: len(numbers)}.__getitem__)
+
+    def shows(played: Played) -> bool:
+        return holds(numbered(played), [step.exchange for step in played.chain()])
+
+    probe.tidy()
+    try:
+        played = probe.play(case, doubted=shows if plan.settle else None)
+    except Cached:
+        cause = f"{case.operation.label}, whose answers are cached for long"
+        probe.note(f"{fault.oracle} is not checked with {cause}; to wait for that, set `settle`")
+        return
+    if played:
+        probe.watch_sequence(played)
+    if played and shows(played):
+        needed = {earlier for step in named if isinstance(step, Case) for earlier in (step, *ancestry(step))}
+        spare = tuple(step for step in plan.steps[:-1] if step not in needed)
+        probe.inquiry.pursue(
+            Candidate(fault, played, shows, blamed=operation, settled=plan.settle, relation=numbered, spare=spare)
+        )

@@ -1,0 +1,163 @@
+"""The run's way to the server, which notices when the server or the run's access to it is gone."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pytest_apifuzz.engine.results import Environment
+from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable
+from pytest_apifuzz.oracles.outages import is_declined
+from pytest_apifuzz.scenario.guards import Guard
+from pytest_apifuzz.scenario.model import Exchange, Step
+from pytest_apifuzz.scenario.pacing import is_postponed, shut_out
+from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.wire.messages import Response
+
+_RESTART_WAIT = 5
+_OUTAGE_PAUSES = (1, 2, 4, 8)
+_WITNESSES = 3
+_JURY = 7
+_MOST_POSTPONED = 1 / 3
+
+
+class Health:
+    def __init__(self) -> None:
+        self.env: Environment
+        self.reached: set[Operation] = set()
+        self.is_admitted = False
+        self.postponed: dict[Operation, Response] = {}
+        """The operations of which a request was told to come back later, and so was never answered."""
+        self.broken_since: float | None = None
+        """When the server began to fail for good. What it answered after that shows no bug of its own."""
+        self._last: Exchange | None = None
+        self._last_write: Exchange | None = None
+        self._witnesses: dict[Operation, Step] = {}
+        """Reads that succeeded and need nothing. If one is refused later, the credentials are dead."""
+        self._excused: set[Operation] = set()
+        self._first_trouble: Exchange | None = None
+        """The first crash or 403 since the last write that succeeded."""
+        self._waiting: set[Operation] = set()
+        """The operations that were postponed since the last real answer."""
+
+    @contextmanager
+    def using(self, env: Environment, deadline: float | None) -> Iterator[None]:
+        """Each test may have fixtures, and so a server and credentials, of its own."""
+        self.env = env
+        with env.runner.until(deadline):
+            yield
+
+    def exchange(
+        self, step: Step, operation: Operation, origin: str, sequence: str = "", guard: Guard | None = None
+    ) -> Exchange:
+        """Waits for a server that is restarting. Raises `Forbidden`, `Unsendable` or `RunStopped`."""
+        patience, runner = time.monotonic() + _RESTART_WAIT, self.env.runner
+        while True:
+            exchange = runner.send(step, origin=origin, operation=operation.label, sequence=sequence, guard=guard)
+            if exchange.response.failure != "unreachable":
+                self._last = exchange
+                return exchange
+            if self._last is None:
+                raise RunStopped(f"cannot reach {exchange.request.base}: {exchange.response.note}")
+            if time.monotonic() > patience:
+                last = self._name(self._last)
+                self._last = None
+                raise RunStopped(f"the server went away after {last} and did not come back in {_RESTART_WAIT} s")
+            time.sleep(0.25)
+
+    def look(self, operation: Operation, target: str) -> Response | None:
+        """A read for the sake of safety, past any cache. None if it may not be sent."""
+        with suppress(Forbidden, Unsendable):
+            return self.exchange(Step("GET", target, (("Cache-Control", "no-cache"),)), operation, "safety").response
+        return None
+
+    def check(self) -> None:
+        """Raises `RunStopped` if a write has wrecked the server: all that followed would be one fault, misnamed."""
+        first, self._first_trouble = self._first_trouble, None
+        if first is None or self._last_write is None or self.env.isolate:
+            return
+        jury, failing = self._jury(_JURY), list[Response]()
+        with suppress(Forbidden):
+            for witness in jury if len(jury) >= _WITNESSES else ():
+                if _is_wreckage(answer := self._ask(witness)):
+                    failing.append(answer)
+                elif not failing:
+                    return
+        if len(failing) >= max(_WITNESSES, len(jury) // 2 + 1):
+            self.broken_since = first.started
+            raise RunStopped(
+                f"the server has been failing since {self._name(first)}, and the last write that it accepted was "
+                f"{self._name(self._last_write)}: {len(failing)} reads that succeeded now answer "
+                f"{failing[0].status}. Exclude the operation that breaks it or, if a transaction stays "
+                "aborted, use apifuzz_isolate."
+            )
+
+    def check_postponed(self, operations: int) -> None:
+        """A run must not pass when a rate limit has kept much of it from being tested."""
+        limited = [answer for answer in self.postponed.values() if answer.status != 503]
+        if len(limited) >= max(2, operations * _MOST_POSTPONED):
+            raise shut_out(limited[-1])
+
+    def notes(self) -> Iterator[str]:
+        if labels := [operation.label for operation in self.postponed]:
+            named = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if labels[3:] else "")
+            yield (
+                f"not fully tested, because the server said to come back later: {named}. "
+                "If that is a rate limit, raise it or set `rate-limit`."
+            )
+
+    def note(self, operation: Operation, step: Step, exchange: Exchange) -> None:
+        """Takes in an answer to the run's own user. Raises `RunStopped`."""
+        response = exchange.response
+        if is_postponed(response):
+            self._note_postponed(operation, response)
+            return
+        self._waiting.clear()
+        if _is_wreckage(response):
+            self._first_trouble = self._first_trouble or exchange
+        elif operation.succeeded(response.status):
+            self.reached.add(operation)
+            self.is_admitted |= operation.secured
+            if not operation.safe:
+                self._last_write, self._first_trouble = exchange, None
+                self._excused.clear()
+            elif not operation.path_names and operation not in self._witnesses:
+                self._witnesses[operation] = step
+        elif response.status == 401 and operation not in self._excused:
+            self._excused.add(operation)
+            for witness in self._jury(_WITNESSES):
+                if self._ask(witness).status == 401:
+                    cause = f"after {self._name(self._last_write)}" if self._last_write else "(have they expired?)"
+                    raise RunStopped(
+                        f"the run lost its access {cause}: {witness.label} succeeded before and now answers 401. "
+                        "Exclude the operation that ends it, or give credentials that can be refreshed."
+                    )
+
+    def _note_postponed(self, operation: Operation, response: Response) -> None:
+        """One route may have a limit of its own. If others are postponed too, nothing can be tested any more."""
+        self.postponed[operation] = response
+        if operation in self._waiting:
+            return
+        self._waiting.add(operation)
+        others = [witness for witness in self._jury(_JURY) if witness is not operation][:2]
+        for pause in (0, *(_OUTAGE_PAUSES if response.status == 503 else ())) if others else ():
+            if not self.env.runner.pause(pause) or not all(is_postponed(self._ask(other)) for other in others):
+                return
+        if others:
+            raise shut_out(response)
+
+    def _name(self, exchange: Exchange) -> str:
+        target = self.env.runner.redactor.text(exchange.request.target)  # before a secret is cut in two
+        return f"{exchange.request.method} {target[:200]}"
+
+    def _ask(self, witness: Operation) -> Response:
+        return self.exchange(self._witnesses[witness], witness, "setup").response
+
+    def _jury(self, size: int) -> list[Operation]:
+        """Secured ones first, then the latest: the first of a document are often health checks."""
+        return sorted(self._witnesses, key=lambda witness: witness.secured)[::-1][:size]
+
+
+def _is_wreckage(response: Response) -> bool:
+    return (response.status >= 500 or response.status == 403) and not (is_declined(response) or is_postponed(response))

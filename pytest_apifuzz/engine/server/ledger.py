@@ -1,0 +1,166 @@
+"""What the run has created and not yet deleted."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
+from pytest_apifuzz.knowledge.refs import Played, refs
+from pytest_apifuzz.spec.model import Operation
+
+_MOST_STUBBORN = 500
+
+
+@dataclass
+class _Dependants:
+    """Children of one parent and one kind that could not be deleted. The last stands for all."""
+
+    sample: Played
+    why: str
+    count: int = 0
+
+
+class Ledger:
+    def __init__(self, remover: Remover, let_settle: Callable[[Played], object]) -> None:
+        """`let_settle` waits until this create has had the time to become visible."""
+        self._remover, self._let_settle = remover, let_settle
+        self._created: dict[Played, Played | None] = {}
+        """Each with its last update, which may have changed its key."""
+        self._stubborn: dict[Played, Played | None] = {}
+        self._orphans: dict[Played, Played | None] = {}
+        """Their parents were deleted first."""
+        self._dependants: dict[tuple[Operation, Played], _Dependants] = {}
+        self._outlives_parent: dict[Operation, bool] = {}
+        """For each create, as far as a read has shown it."""
+        self._unseen: list[tuple[Played, str]] = []
+        """Orphans that could not be deleted, and that no read can tell from others."""
+        self._found_at_age: dict[Operation, float] = {}
+        """The least age, in seconds, at which a delete has found what this create made."""
+        self._deleted: WeakSet[Played] = WeakSet()
+        self._left: WeakSet[Played] = WeakSet()
+        self.leftovers: list[str] = []
+        """One line for each resource."""
+        self.undeletable: set[Operation] = set()
+        """The creates of which something could not be deleted."""
+
+    def __iter__(self) -> Iterator[Played]:
+        return iter(self._created)
+
+    def __contains__(self, played: Played) -> bool:
+        return played in self._created
+
+    def add(self, made: Played) -> None:
+        self._created[made] = None
+
+    def update(self, made: Played, update: Played) -> None:
+        if made in self._created:
+            self._created[made] = update
+
+    def was_deleted(self, made: Played) -> bool:
+        return made in self._deleted
+
+    def strike(self, made: Played) -> None:
+        """It has been deleted. Whether all beneath it has gone too is still to be seen."""
+        self._deleted.add(made)
+        self._created.pop(made, None)
+        for child in [other for other in self._created if made in _parents(other)]:
+            self._orphans[child] = self._created.pop(child)
+
+    def delete(self, sparing: Collection[Played]) -> None:
+        """Newest first, so children go before their parents."""
+        self._delete_orphans()
+        for made in [made for made in reversed(self._created) if made not in sparing]:
+            age = time.time() - made.exchange.started
+            why, operation = self._remover.delete(made, self._created[made]), made.case.operation
+            update = self._created.pop(made)
+            if not why:
+                self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
+            # Only a younger one than any that was ever found may be hidden by the server's lag.
+            if not why or (why == NOT_FOUND and age >= self._found_at_age.get(operation, math.inf)):
+                self._deleted.add(made)
+                continue
+            if why != NOT_FOUND:
+                self.undeletable.add(operation)
+            parent = next((parent for parent in _parents(made) if parent in self._created), None)
+            if parent and why != NOT_FOUND:
+                self._dependants.setdefault((operation, parent), _Dependants(made, why)).count += 1
+            elif why == NO_WAY:
+                self._leave(made, why)
+            else:
+                self._stubborn[made] = update
+            if len(self._stubborn) >= _MOST_STUBBORN:
+                self._try_again()
+
+    def insist(self) -> None:
+        """What was in use or too new, and so could not be deleted earlier, gets a second try."""
+        self._try_again()
+        while self._unseen:
+            made, why = self._unseen.pop()
+            if self._outlives_parent.get(made.case.operation):
+                self._leave(made, why)
+        for (operation, parent), dependants in list(self._dependants.items()):
+            # A parent that could not be deleted may itself have gone with its own.
+            stays = parent in self._left or self._outlives(dependants.sample)
+            del self._dependants[operation, parent]
+            for _ in range(dependants.count if stays else 0):
+                self._leave(dependants.sample, dependants.why)
+
+    def abandon(self) -> None:
+        """List what is left when nothing more can be sent."""
+        for made in (*self._created, *self._stubborn):
+            self._leave(made, "the run could not go on")
+        for (_, parent), dependants in self._dependants.items():
+            for _ in range(dependants.count if parent in self._left else 0):
+                self._leave(dependants.sample, dependants.why)
+        self._created, self._stubborn, self._dependants = {}, {}, {}
+
+    def is_gone(self, made: Played) -> bool:
+        return self._remover.is_gone(made)
+
+    def _try_again(self) -> None:
+        for made in list(self._stubborn):
+            operation = made.case.operation
+            if operation not in self.undeletable and self._found_at_age.get(operation) != 0:
+                self._let_settle(made)
+            why = self._remover.delete(made, self._stubborn[made])
+            if why == NOT_FOUND and not any(map(self.was_deleted, _parents(made))):
+                self._found_at_age[operation] = 0  # waiting did not help, so this server's 404 means what it says
+            elif why == NOT_FOUND:
+                self._orphans[made] = self._stubborn[made]
+            elif why:
+                self._leave(made, why)
+            del self._stubborn[made]
+        self._delete_orphans()
+
+    def _delete_orphans(self) -> None:
+        for made in list(reversed(self._orphans)):
+            operation = made.case.operation
+            shown = self._outlives_parent.get(operation, True) and self._remover.is_shown(made)
+            if shown is not None:
+                self._outlives_parent.setdefault(operation, shown)
+            why = self._remover.delete_anywhere(made, self._orphans[made]) if shown is not False else None
+            if why and shown:
+                self._leave(made, why)
+            elif why:
+                self._unseen.append((made, why))
+            del self._orphans[made]
+
+    def _outlives(self, made: Played) -> bool:
+        if any(parent in self._left for parent in _parents(made)) or self._outlives_parent.get(made.case.operation):
+            return True
+        return bool(self._remover.is_shown(made))
+
+    def _leave(self, made: Played, why: str) -> None:
+        request = made.exchange.request
+        self._left.add(made)
+        self.leftovers.append(f"{request.method} {request.path}: {why}")
+
+
+def _parents(child: Played) -> list[Played]:
+    """All that its path runs through, the nearest first."""
+    named = [child.needs[ref.case] for pointer, ref in refs(child.case) if pointer[0] == "path"]
+    return [found for parent in reversed(named) for found in (parent, *_parents(parent))]

@@ -1,0 +1,292 @@
+"""The resources that exist now, by the case that made each: built on demand, reused while intact, then deleted."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from pytest_apifuzz.engine.server.ledger import Ledger
+from pytest_apifuzz.engine.server.provenance import is_far_fetched
+from pytest_apifuzz.engine.server.removal import Remover
+from pytest_apifuzz.engine.server.sender import Blocked, Sender
+from pytest_apifuzz.engine.server.settling import NO_CACHE, settled
+from pytest_apifuzz.errors import Forbidden, Unsendable
+from pytest_apifuzz.generate.case import Case, Pointer
+from pytest_apifuzz.knowledge.addressing import subject, whole_subject
+from pytest_apifuzz.knowledge.memory import Memory
+from pytest_apifuzz.knowledge.names import Words
+from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, prerequisites, refs, target, unique_places
+from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, noun, only_asks, shape
+from pytest_apifuzz.knowledge.variations import repeated
+from pytest_apifuzz.spec.model import Operation
+
+Live = dict[Case, Played]
+
+_REMEMBERED_CHANGES = 100
+
+
+class Resources:
+    def __init__(self, sender: Sender, memory: Memory) -> None:
+        self._sender, self._memory = sender, memory
+        self._live: Live = {}
+        self._altered: set[Case] = set()
+        self._seconds: dict[tuple[Operation, int], float] = {}
+        self._changes: deque[Played] = deque(maxlen=_REMEMBERED_CHANGES)
+        self._writes = 0
+        self._checked: WeakKeyDictionary[Case, int] = WeakKeyDictionary()
+        """When each was last read, by the count of writes that may have destroyed something."""
+        self._sequence = ""
+        self._name_places: defaultdict[Words, set[Pointer]] = defaultdict(set)
+        self._used_names: set[int] = set()
+        self.ledger = Ledger(Remover(memory, self._send_about), self._let_settle)
+
+    @property
+    def isolated(self) -> bool:
+        return self._sender.env.isolate is not None
+
+    def play(self, case: Case, origin: str, doubted: Callable[[Played], bool] | None = None) -> Played:
+        """Send the case, after those of its prerequisites that do not exist now.
+
+        While its answer is `doubted`, the last reads are sent again, until the writes have had time to settle.
+        """
+
+        def perform() -> Played:
+            played = self._perform(case, self._live, origin, sent)
+            if not doubted:
+                return played
+            seconds = self._sender.settle_seconds(*(step.case.operation for step in played.chain()))
+            return settled(played, doubted, partial(self._again, origin=origin), self._sender.pause, seconds)
+
+        case = case.copy() if case in self._live else case
+        self._sequence = str(uuid.uuid4())
+        isolate, sent = self._sender.env.isolate, list[Played]()
+        try:
+            with isolate() if isolate else nullcontext():
+                try:
+                    return perform()
+                except Blocked as blocked:
+                    reused = any(played not in sent for played in blocked.played.chain())
+                    self._forget(blocked.played.case)
+                    if reused and (self.renew(case) or self.mend(blocked.played.case) or blocked.played.succeeded):
+                        return perform()
+                    raise
+        finally:
+            if isolate:
+                self._live.clear()
+            else:
+                for played in sent:
+                    self._account_for(played)
+                if origin != "reach" and only_asks(case.operation):  # nothing builds on it, and it may be large
+                    self._live.pop(case, None)
+
+    def setup_seconds(self, case: Case, *, anew: bool = False) -> float:
+        """About how long the prerequisites that do not exist now, or all of them, would take."""
+        missing = (needed for needed in ancestry(case) if anew or needed not in self._live)
+        return sum(self._seconds.get(_kind(needed), 0) for needed in missing)
+
+    def writes(self) -> list[Played]:
+        """The writes whose effects may still be there, in the order of sending."""
+        return sorted([*self.ledger, *self._changes], key=lambda played: played.number)
+
+    def notice_upsert(self, create: Case) -> None:
+        """If a create answers with the record that has its name already, a common name could hit the user's."""
+        memory, names = self._memory, [place for place in unique_places(create) if place[0] != "path"]
+        if not (names and memory.is_recipe(create) and memory.routes.may_create(create.operation)):
+            return
+        about = memory.deletion(create) or memory.about(create, "GET")
+        keys = [ref.selector for _, ref in refs(about) if ref.case is create] if about else []
+        with suppress(Blocked, Forbidden, Unsendable):
+            second = self.play(repeated(create), "setup") if keys else None
+            if second and second.succeeded and all(second.select(k) == second.needs[create].select(k) for k in keys):
+                self._sender.safety.note_upsert(create.operation, names)
+                self.ledger.strike(second)
+
+    def clashes(self, played: Played) -> list[Pointer]:
+        """Where a write that crashed happens to repeat a name which an earlier one stored."""
+        names = self._names(played) if played.response.status >= 500 and not self.isolated else {}
+        return [place for place, name in names.items() if name in self._used_names]
+
+    def _names(self, played: Played) -> dict[Pointer, int]:
+        """What a write has in the fields that get unique values, unless it repeats them on purpose."""
+        case, kind = played.case, noun(shape(played.case.operation))
+        self._name_places[kind].update(unique_places(case))
+        texts = {at: played.sent.get(at) for at in self._name_places[kind] if not isinstance(case.get(at), Ref)}
+        # A blank that one operation stored may well be what crashes another.
+        return {
+            at: hash((kind if text.strip() else case.operation, at, text.lower()))
+            for at, text in texts.items()
+            if isinstance(text, str)
+        }
+
+    def _again(self, played: Played, origin: str) -> Played:
+        """Repeat a read, and the reads just before it, on the same resources and past any cache that obeys."""
+        needs = dict(played.needs)
+        last_write = max((step.number for step in played.chain() if not only_asks(step.case.operation)), default=0)
+        for case, step in played.needs.items():
+            if step.number > last_write:
+                needs[case] = self._again(step, origin)
+        fresh = played.case.set(("header", NO_CACHE[0]), NO_CACHE[1])
+        return replace(self._sender.send(fresh, needs, origin, self._sequence), case=played.case)
+
+    def _perform(self, case: Case, live: Live, origin: str, sent: list[Played]) -> Played:
+        needs = {}
+        for needed in prerequisites(case):
+            needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent)
+            if not needs[needed].succeeded and needed not in case.after:
+                raise Blocked(live.pop(needed))
+        played = live[case] = self._sender.send(case, needs, origin, self._sequence)
+        sent.append(played)
+        if origin in ("setup", "reach") and played.succeeded:
+            self._seconds[_kind(case)] = played.response.seconds
+        return played
+
+    def _account_for(self, played: Played) -> None:
+        """Runs when a whole chain has been sent, so that a sequence can go on using what it has deleted."""
+        case, operation, aimed_at = played.case, played.case.operation, subject(played.case)
+        if only_asks(operation) or played.response.status // 100 == 4:
+            return
+        # A version or checksum that a read gave is stale now.
+        for pointer, ref in refs(case):
+            if pointer[0] != "path" and ref.case.operation.safe and ref.case.operation.path_names:
+                self._live.pop(ref.case, None)
+        if played.succeeded:
+            self._used_names.update(self._names(played).values())
+        updates = not operation.path_names and whole_subject(case)  # as `PUT /pets` does, with the id in its body
+        creates = played.succeeded and self._memory.created(played) and not (updates and operation.method == "PUT")
+        if creates or self._puts_anew(played):
+            self.ledger.add(played)
+            return
+        self._writes += 1
+        if played.succeeded and not destroys(operation):
+            self._changes.append(played)
+        if played.succeeded and destroys(operation):
+            self._account_for_deletion(played)
+        elif aimed_at and (is_item(operation) or updates or not self._memory.routes.may_create(operation)):
+            self._altered.add(aimed_at)
+            if played.succeeded and is_item(operation):
+                self.ledger.update(played.needs[aimed_at], played)
+
+    def _puts_anew(self, played: Played) -> bool:
+        """A PUT that answers 200 has made something if its key was free: deleted earlier, or made up just now."""
+        case, operation = played.case, played.case.operation
+        if not (played.succeeded and operation.method == "PUT" and is_item(operation)):
+            return False
+        key = case.get(("path", operation.path_names[-1]))
+        is_free = isinstance(key, Ref) and self.ledger.was_deleted(played.needs[key.case])
+        return (is_free or is_far_fetched(operation, key)) and bool(self._memory.deletion(case))
+
+    def _let_settle(self, made: Played) -> None:
+        visible = made.exchange.started + made.response.seconds + self._sender.settle_seconds(made.case.operation)
+        self._sender.pause(max(visible - time.time(), 0))
+
+    def _account_for_deletion(self, played: Played) -> None:
+        case, aimed_at = played.case, target(played.case)
+        undone = [earlier for earlier in case.after if shape(earlier.operation) == shape(case.operation)]
+        self._forget(case, *undone)
+        if not case.operation.path_names:
+            named = [ref.case for _, ref in refs(case)]
+            if (made := whole_subject(case)) and deletes(case.operation) and case.identity == "user":
+                self.ledger.strike(played.needs[made])
+            self._forget(*(named or list(self._live)))
+        elif aimed_at and is_item(case.operation):
+            if case.identity == "user":  # a stranger's delete may be accepted and match nothing
+                self.ledger.strike(played.needs[aimed_at])
+            # What only a list shows was made by the list's own prerequisite.
+            self._forget(aimed_at, *(aimed_at.after if aimed_at.operation.safe else ()))
+        elif aimed_at and (not undone or self._memory.routes.at((*shape(case.operation), "{}"), "GET")):
+            self._altered.add(aimed_at)  # it has lost a part, or all its children
+
+    def _forget(self, *cases: Case) -> None:
+        """These, and all that was built on them, are made anew when next needed."""
+        gone = {self._live[case] for case in cases if case in self._live}
+        for played in list(self._live.values()) if gone else ():  # in the order of sending
+            if played in gone or not gone.isdisjoint(played.needs.values()):
+                gone.add(played)
+                del self._live[played.case]
+
+    def renew(self, case: Case) -> bool:
+        """Have the case's altered prerequisites made anew. Returns whether there were any."""
+        stale = self._altered.intersection(self._live, ancestry(case))
+        self._altered.difference_update(stale)
+        self._forget(*stale)
+        return bool(stale)
+
+    def mend(self, case: Case) -> bool:
+        """After a refusal: have a prerequisite that is gone made anew, else the nearest ones. False if it has none."""
+        if self.verify(case):
+            return True
+        # A parent that still reads well is kept, since much else may be built on it.
+        nearest = [
+            made for made in (target(case), *case.after) if made and made in self._live and not self._is_parent(made)
+        ]
+        self._forget(*nearest)
+        return bool(nearest)
+
+    def verify(self, case: Case) -> bool:
+        """Read the prerequisites, and forget the first that is gone. Returns whether one was."""
+        # A read's value may be stale, but what was made with it earlier is still there.
+        own = prerequisites(case)
+        existing = [self._live[n] for n in ancestry(case) if n in self._live and (n in own or not n.operation.safe)]
+        unchecked = [made for made in existing if self._checked.get(made.case) != self._writes]
+        self._checked |= dict.fromkeys((made.case for made in unchecked), self._writes)
+        gone = next((made for made in unchecked if self.ledger.is_gone(made)), None)
+        if gone and gone.case.operation.safe:
+            del self._live[gone.case]
+        elif gone:
+            self._forget(gone.case)
+        return gone is not None
+
+    def _is_parent(self, made: Case) -> bool:
+        return sum(made in played.needs for played in self._live.values() if self._memory.is_recipe(played.case)) > 2
+
+    def tidy(self) -> None:
+        """Delete all but the unaltered resources of recipes, which later items share. Undo the writes without a key."""
+        undone = self._sender.undo.restore()
+        self._forget(*(case for case in self._live if case.operation in undone))
+        self._forget(*self._altered, *(case for case in self._live if not self._memory.is_recipe(case)))
+        self._altered.clear()
+        in_use = {needed for played in self._live.values() for needed in played.needs}
+        self._forget(*(case for case in self._live if case.operation.safe and case not in in_use))
+        self.ledger.delete(sparing=set(self._live.values()))
+
+    def remove_all(self, maker: Operation) -> bool:
+        """Delete all that this operation has made. Returns whether nothing of that is left."""
+        if self.isolated or maker in self.ledger.undeletable:
+            return self.isolated
+        self._forget(*(case for case in self._live if case.operation is maker))
+        self.tidy()
+        return maker not in self.ledger.undeletable
+
+    def clear(self) -> None:
+        """Delete everything."""
+        self._live.clear()
+        self.tidy()
+        self.ledger.insist()
+        self._sender.undo.forget()
+
+    @contextmanager
+    def anew(self) -> Iterator[None]:
+        """Meanwhile nothing is reused, and what is made is deleted at the end."""
+        shared, altered, earlier = self._live, self._altered, set(self.ledger)
+        self._live, self._altered = {}, set()
+        try:
+            yield
+        finally:
+            self._live, self._altered = shared, altered
+        self.ledger.delete(sparing=earlier)
+
+    def _send_about(self, made: Played, case: Case, origin: str) -> Played:
+        """Send a case about a resource, whether or not that is still shared."""
+        return self._perform(case, {played.case: played for played in made.chain()}, origin, [])
+
+
+def _kind(case: Case) -> tuple[Operation, int]:
+    """Cases of one kind take about as long. A fuller body often makes the server do much more."""
+    body = case.get(("body",))
+    return case.operation, len(body) if isinstance(body, dict) else 0

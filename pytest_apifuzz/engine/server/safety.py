@@ -1,0 +1,279 @@
+"""The guard that keeps writes away from the user's data and from the run's own access.
+
+A write is safe if the run owns every key in it. Words in the path only ever forbid more, or say that a write without
+a key adds something new. `docs/safety.md` states the rules for users.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote
+
+from pytest_apifuzz.engine.server.provenance import (
+    KeyFinder,
+    KeyPlace,
+    is_far_fetched,
+    is_fresh,
+    is_guess,
+    is_nobodys,
+    is_ours,
+    kind_of_source,
+)
+from pytest_apifuzz.errors import Forbidden
+from pytest_apifuzz.generate.case import Case, Pointer, leaves, spell
+from pytest_apifuzz.generate.fields import label_of
+from pytest_apifuzz.knowledge.names import Words, likeness, words
+from pytest_apifuzz.knowledge.refs import Ref, refs
+from pytest_apifuzz.knowledge.routes import Shape, is_item, noun, only_asks, positions, shape, shared_variables
+from pytest_apifuzz.knowledge.scope import (
+    Scope,
+    is_account,
+    is_account_kind,
+    is_tenant_kind,
+    judges,
+    only_reads,
+    says_delete,
+    says_everything,
+    searches,
+    takes_over_session,
+)
+from pytest_apifuzz.scenario.model import Configured, Unique
+from pytest_apifuzz.spec.model import Operation
+
+_NOT_OURS = "it would change something that the run did not create"
+_ALL_FLAGS = {words(name) for name in ("all", "select_all", "delete_all", "apply_to_all", "everything", "invert")}
+
+
+class NeedsOwnKey(Forbidden):
+    """The request could be sent with a key of the run's own in one of these places."""
+
+    def __init__(self, reason: str, places: Sequence[Pointer], kind: Words) -> None:
+        super().__init__(reason)
+        self.places, self.kind = places, kind
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the guard asks of the rest of the run."""
+
+    recipes: Mapping[Operation, Sequence[Case]]
+    is_absent: Callable[[Shape, str], bool]
+    """Whether a read of this path, which has this shape, finds nothing."""
+    is_older: Callable[[Shape, str, str], bool]
+    """Whether this collection listed a record with this key and value before the run's first write."""
+    is_listed: Callable[[str], bool]
+    """Whether any collection listed this key then."""
+    is_due: Callable[[Operation], bool]
+    """Whether the operation's own test is running."""
+
+
+@dataclass(frozen=True)
+class _Harm:
+    what: str
+    to_access: bool = False
+    """It may cost the run its access, so not even `disposable` permits it."""
+    places: Sequence[Pointer] = ()
+    kind: Words = ()
+
+
+class SafetyGuard:
+    def __init__(
+        self, scope: Scope, evidence: Evidence, *, disposable: bool, shared: bool, pinned: Mapping[str, Any]
+    ) -> None:
+        self._scope, self._evidence, self._pinned = scope, evidence, pinned
+        # Other workers' resources are not ours to destroy, whatever the user allows.
+        self._disposable = disposable and not shared
+        self.advice = "pass --apifuzz-disposable if all data on the server may be changed"
+        if shared:
+            self.advice = "it is sent only with --apifuzz-disposable and without xdist"
+        self._finders: dict[tuple[Operation, bool], KeyFinder] = {}
+        self._upsert_keys: dict[Operation, list[Pointer]] = {}
+
+    def note_upsert(self, create: Operation, names: list[Pointer]) -> None:
+        """This create reuses the record that has the values in these places."""
+        self._upsert_keys[create] = names
+
+    def vouch(self, case: Case, path: str) -> bool:
+        """Raises `Forbidden`. Returns whether the request is a write that names nothing of the run's own."""
+        operation, segments = case.operation, path.strip("/").split("/")
+        if only_reads(operation):
+            return False
+        if takes_over_session(operation):
+            raise Forbidden("it could end the run's own session")
+        foreign = [name for name in operation.path_names if not self._owns(case, name, segments)]
+        if says_delete(operation) and self._deletes_pinned(case, segments, foreign):
+            raise Forbidden("it would delete the resource of a pinned value")
+        keyed_by_path = bool(operation.path_names) and operation.path_names[-1] not in foreign
+        finder = self._finder(operation, keyed_by_path)
+        keys = [] if searches(operation) else list(finder.keys(case))
+        keyless = not keyed_by_path and not any(place.own for _, _, place in keys)
+        harms = [self._to_path(case, name) for name in foreign]
+        harms += [self._to_key(case, pointer, leaf, place, keyed_by_path) for pointer, leaf, place in keys]
+        harms += [] if keyed_by_path else [self._to_the_rest(case, finder, foreign, keyless)]
+        harms += [self._to_namesake(case)]
+        if found := [harm for harm in harms if harm]:
+            self._permit(case, found, foreign)
+        return keyless
+
+    def _permit(self, case: Case, harms: list[_Harm], foreign: list[str]) -> None:
+        """Raises `Forbidden` unless `disposable` covers these harms. The advice is given only where it would help."""
+        operation = case.operation
+        gravest = next((harm for harm in harms if harm.to_access), harms[0])
+        reason = gravest.what if gravest.to_access else f"{gravest.what}; {self.advice}"
+        if tenant := next((name for name in foreign if self._scope.is_tenant(_collection(operation, name))), None):
+            # It may be the one that holds the run's own user, so beneath it only a default run's rules hold.
+            kind = " ".join(_collection(operation, tenant)[-1:]) or tenant
+            harms = [harm for harm in harms if harm.places != [("path", tenant)]]
+            is_parent = positions(operation)[tenant] < len(shape(operation)) - 1
+            is_given = isinstance(case.get(("path", tenant)), Configured)
+            if harms or not is_parent:
+                reason = f"it could change one of the existing {kind}, which may hold the run's own account"
+                gravest = replace(harms[0] if harms else gravest, to_access=True)
+            elif not is_given and self._can_make(noun(_collection(operation, tenant))):
+                raise Forbidden(f"it is sent only beneath one of the {kind} that the run created")
+        if gravest.to_access or not self._disposable:
+            places = [place for place in gravest.places if place[0] != "path"]
+            raise NeedsOwnKey(reason, places, gravest.kind) if places else Forbidden(reason)
+        is_beneath_ours = len(foreign) < len(operation.path_names)
+        if harms and says_delete(operation) and not is_beneath_ours and not self._evidence.is_due(operation):
+            raise Forbidden("it deletes older data, which waits for its own test")
+
+    def _owns(self, case: Case, name: str, segments: Sequence[str]) -> bool:
+        """Whether what the path names up to this variable is the run's own, or nobody's."""
+        operation, leaf, at = case.operation, case.get(("path", name)), positions(case.operation)[name]
+        if len(segments) != len(shape(operation)):  # a value with a slash in it
+            return is_ours(leaf)
+        if isinstance(leaf, Ref) and leaf.ours:
+            # A create may answer with an old record, and a number that is ours in one place is a stranger's in another.
+            is_older = self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
+            return not is_older and (leaf.selector.source == "request" or _is_where_it_was_made(case, name, leaf))
+        if is_fresh(leaf) or is_nobodys(operation, leaf):
+            return True
+        if is_far_fetched(operation, leaf):
+            return self._evidence.is_absent(shape(operation)[: at + 1], "/" + "/".join(segments[: at + 1]))
+        # An enum beneath a resource of ours picks a part of it, or an action on it.
+        earlier = operation.path_names[: operation.path_names.index(name)]
+        return _is_choice(operation, name) and bool(earlier) and self._owns(case, earlier[-1], segments)
+
+    def _to_path(self, case: Case, name: str) -> _Harm | None:
+        """For a key in the path that is not the run's own."""
+        operation, at = case.operation, positions(case.operation)[name]
+        names, template = operation.path_names, shape(operation)
+        is_last_segment = at == len(template) - 1
+        if template[at + 1 : at + 2] == ("{}",) and not _is_choice(operation, names[names.index(name) + 1]):
+            return None  # of a key in several parts, as in /repos/{owner}/{repo}, the last part decides
+        # The user's own values and an enum's members may be parents of what the run does, but not its victims.
+        if not is_last_segment and (isinstance(case.get(("path", name)), Configured) or _is_choice(operation, name)):
+            return None
+        beneath_ours = any(is_ours(case.get(("path", earlier))) for earlier in names[: names.index(name)])
+        is_whole_tenant = is_last_segment and is_tenant_kind(noun(template[:at]))
+        if not beneath_ours and (is_account(template[:at], name) or is_whole_tenant) and not searches(operation):
+            return _Harm("it could change an account that the run depends on", to_access=True)
+        return _Harm(_NOT_OURS, places=[("path", name)])
+
+    def _to_key(self, case: Case, pointer: Pointer, leaf: Any, place: KeyPlace, keyed_by_path: bool) -> _Harm | None:
+        operation = case.operation
+        if is_ours(leaf) or is_nobodys(operation, leaf):
+            return None
+        is_action = not keyed_by_path and not self._scope.adds(operation)
+        if not place.own:
+            # To refer to what the run cannot make, such as a country, is the only way to go on.
+            kinds = [place.kind, kind_of_source(leaf)] if isinstance(leaf, Ref) else [place.kind]
+            is_at_risk = any(self._can_make(kind) or (is_action and self._scope.is_kind(kind)) for kind in kinds)
+            if not isinstance(leaf, Ref):
+                is_at_risk = is_at_risk or place.nested or self._takes_ours(operation, pointer)
+            may_exist = isinstance(leaf, Ref) or is_guess(operation, leaf) or self._evidence.is_listed(str(leaf))
+            if not (is_at_risk and may_exist):
+                return None
+        if is_account_kind(place.kind) and not keyed_by_path and (place.own or is_action):
+            return _Harm("it could change an account that the run depends on", True, [pointer], place.kind)
+        what = f"its {label_of(pointer)} could name something that the run did not create"
+        return _Harm(what, False, [pointer], place.kind)
+
+    def _to_the_rest(self, case: Case, finder: KeyFinder, foreign: list[str], keyless: bool) -> _Harm | None:
+        """For a write whose path ends in no key of the run's own: what it may hit beyond the keys that it has."""
+        operation, scope = case.operation, self._scope
+        if searches(operation) or is_item(operation):
+            return None
+        if keyless and scope.is_about_caller(operation):
+            return _Harm(
+                "it acts on the run's own account or session", True, finder.own_places(), noun(shape(operation))
+            )
+        kind = scope.collection(operation)
+        replaces = operation.method == "PUT" and bool(kind) and not _names_one(case, finder)
+        is_wide = says_everything(operation) or replaces or any(_selects_all(*leaf) for leaf in leaves(case.values))
+        if says_delete(operation) and (keyless or is_wide):
+            what = "it deletes in bulk"
+        elif (kind and keyless and not judges(operation)) or (is_wide and not scope.adds(operation)):
+            what = "it could change a whole collection"
+        elif foreign and keyless and not (scope.adds(operation) or only_asks(operation)):
+            return _Harm(_NOT_OURS, places=finder.own_places(), kind=kind)  # it acts on the parent
+        else:
+            return None
+        if is_account_kind(kind) or (is_tenant_kind(kind) and says_delete(operation)):
+            return _Harm(f"{what}, and the run's own account may be among it", True, finder.own_places(), kind)
+        return _Harm(what, False, finder.own_places(), kind)
+
+    def _to_namesake(self, case: Case) -> _Harm | None:
+        if any(_is_ordinary_text(case.get(pointer)) for pointer in self._upsert_keys.get(case.operation, ())):
+            return _Harm("it could take over a record that has the same name")
+        return None
+
+    def _can_make(self, kind: Words) -> bool:
+        makers = (operation for operation in self._evidence.recipes if self._scope.adds(operation))
+        return any(likeness(noun(shape(maker)), kind) >= 0.9 for maker in makers)
+
+    def _takes_ours(self, operation: Operation, pointer: Pointer) -> bool:
+        """Whether a key of the run's own has worked in this place, whatever the place is called."""
+        recipes = self._evidence.recipes.get(operation, ())
+        return any(ref.ours and spell(at) == spell(pointer) for recipe in recipes for at, ref in refs(recipe))
+
+    def _finder(self, operation: Operation, keyed_by_path: bool) -> KeyFinder:
+        if (operation, keyed_by_path) not in self._finders:
+            self._finders[operation, keyed_by_path] = KeyFinder(operation, self._scope, keyed_by_path=keyed_by_path)
+        return self._finders[operation, keyed_by_path]
+
+    def _deletes_pinned(self, case: Case, segments: Sequence[str], foreign: Collection[str]) -> bool:
+        operation, template = case.operation, shape(case.operation)
+        if is_item(operation):
+            return operation.path_names[-1] in foreign and unquote(segments[-1]) in map(str, self._pinned.values())
+        own = [leaf for _, leaf, place in self._finder(operation, False).keys(case) if place.own]
+        if any(isinstance(leaf, Configured) and leaf.name in self._pinned for leaf in own):
+            return True
+        kinds = [noun(template), *([] if operation.path_names else [noun(template[:-1])])]
+        abouts = [words(name.rpartition(".")[2])[:-1] for name in self._pinned]
+        return not (own and all(map(is_ours, own))) and any(likeness(k, a) >= 0.9 for k in kinds for a in abouts)
+
+
+def _collection(operation: Operation, name: str) -> Shape:
+    return shape(operation)[: positions(operation)[name]]
+
+
+def _is_where_it_was_made(case: Case, name: str, key: Ref) -> bool:
+    """In /{kind}/{id}, the id that a post got is somebody's tag."""
+    pairs = [pair for pair in shared_variables(case.operation, key.case.operation) if pair[0] != name]
+    around = [(case.get(("path", mine)), key.case.get(("path", theirs))) for mine, theirs in pairs]
+    return all(here == there or is_ours(here) or is_far_fetched(case.operation, here) for here, there in around)
+
+
+def _is_choice(operation: Operation, name: str) -> bool:
+    return any(
+        p.location == "path" and p.name == name and "enum" in p.schema.main.flat for p in operation.inputs.parameters
+    )
+
+
+def _names_one(case: Case, finder: KeyFinder) -> bool:
+    """A PUT of a list to a collection replaces all of it, whatever ids the list has."""
+    return any(place.own and 0 not in pointer for pointer, _, place in finder.keys(case))
+
+
+def _selects_all(pointer: Pointer, leaf: Any) -> bool:
+    return len(pointer) == 2 and leaf not in (False, None, "false") and words(str(pointer[1])) in _ALL_FLAGS
+
+
+def _is_ordinary_text(leaf: Any) -> bool:
+    if isinstance(leaf, Unique):
+        return not is_fresh(leaf)
+    return isinstance(leaf, str) and leaf.isascii() and leaf.isprintable() and 0 < len(leaf.strip()) < 200

@@ -1,0 +1,160 @@
+"""Sending one case whose prerequisites have been sent, past the guard and with older data watched."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pytest_apifuzz.engine.results import Environment
+from pytest_apifuzz.engine.server.health import Health
+from pytest_apifuzz.engine.server.older import OlderRecords
+from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
+from pytest_apifuzz.engine.server.undo import Undo
+from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
+from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, map_leaves
+from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.configured import with_configured
+from pytest_apifuzz.knowledge.memory import Memory
+from pytest_apifuzz.knowledge.refs import Played, Ref
+from pytest_apifuzz.knowledge.routes import Shape, only_asks
+from pytest_apifuzz.knowledge.scope import Scope, only_reads
+from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
+from pytest_apifuzz.scenario.pacing import is_postponed
+from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.spec.model import Api, Operation
+from pytest_apifuzz.wire.messages import Request, Response
+
+CREATION_WAIT = 20
+_SETTLE_SECONDS = 2
+
+
+class Blocked(Exception):
+    """A prerequisite was refused, or did not give the value that was wanted of it."""
+
+    def __init__(self, played: Played) -> None:
+        self.played = played
+
+
+class Sender:
+    def __init__(
+        self, api: Api, settings: Settings, memory: Memory, *, shared: bool, is_due: Callable[[Operation], bool]
+    ) -> None:
+        """`shared`: other workers use the server too. `is_due`: whether an operation's own test is running."""
+        self._api, self._settings, self._routes, self._shared = api, settings, memory.routes, shared
+        self._scope = Scope(api.operations)
+        self._numbers = itertools.count()
+        self.health = Health()
+        self.reached = self.health.reached
+        self.older = OlderRecords(self._lists, self.health.look)
+        self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
+        evidence = Evidence(memory.recipes, self._is_absent, self.older.holds, self.older.has_key, is_due)
+        self.safety = SafetyGuard(
+            self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned
+        )
+
+    @property
+    def env(self) -> Environment:
+        return self.health.env
+
+    def values(self, operation: Operation) -> Mapping[str, Any]:
+        own = self._settings.operations.get(operation.label)
+        return {**self._settings.values, **self.env.values, **(own.values if own else {}), **self._settings.pinned}
+
+    def settle_seconds(self, *operations: Operation) -> float:
+        """How long a write may take to become visible, where these operations are involved."""
+        given = [self._settings.for_operation(operation.label).settle for operation in operations]
+        return max(_SETTLE_SECONDS if seconds is None else seconds for seconds in given)
+
+    def harmful(self) -> dict[Operation, str]:
+        """The operations that have changed what was there before the run, each with what is known of that."""
+        return {**self.undo.unfinished(), **self.older.culprits}
+
+    def pause(self, seconds: float) -> bool:
+        """False, at once, if there is not that much time left."""
+        return self.env.runner.pause(seconds)
+
+    def send(self, case: Case, needs: Mapping[Case, Played], origin: str, sequence: str) -> Played:
+        """Raises `Blocked`, `Unsendable`, `Forbidden` or `RunStopped`."""
+        operation, sent = case.operation, self._resolved(case, needs)
+        step = to_step(sent)
+        path = str(step.target).partition("?")[0]
+        routed = self._api.match(operation.method, path) if operation.path_names else operation
+        if routed and routed is not operation and len(routed.path_names) < len(operation.path_names):
+            raise Unsendable(f"this path belongs to {routed.label}")
+        keyless = self.safety.vouch(case, path)
+        if not operation.safe and ("202" in operation.answers or operation not in self.reached):
+            step = replace(step, wait=CREATION_WAIT)
+
+        def guard(request: Request) -> None:
+            if (request.method, request.path) != (operation.method, path):
+                self._vouch_for_adjusted(request)
+
+        def exchange() -> Exchange:
+            return self.health.exchange(step, operation, origin, sequence, guard)
+
+        protects = not (only_reads(operation) or self._settings.disposable or self.env.isolate)
+        exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
+        if case.identity == "user":
+            self.health.note(operation, step, exchanged)
+        return Played(case, sent, exchanged, needs, next(self._numbers))
+
+    def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
+        def resolve(_: Pointer, leaf: Any) -> Any:
+            if isinstance(leaf, Ref):
+                if (value := needs[leaf.case].select(leaf.selector)) is ABSENT:
+                    raise Blocked(needs[leaf.case])
+                return value
+            if isinstance(leaf, Configured):
+                return self.values(case.operation).get(leaf.name)
+            return leaf.new() if isinstance(leaf, Unique) else leaf
+
+        return replace(case, values=map_leaves(case.values, resolve))
+
+    def _protecting(self, sent: Case, path: str, keyless: bool, exchange: Callable[[], Exchange]) -> Exchange:
+        operation, adds = sent.operation, self._scope.adds(sent.operation)
+        may_undo = keyless and not (adds or only_asks(operation)) and self.undo.has_read(operation)
+        if self._shared:  # what another worker changes just now would pass for older data
+            if may_undo and operation.method != "POST":
+                raise Forbidden("its change cannot be undone while other workers share the server")
+            return exchange()
+        self.older.survey()
+        if may_undo:
+            try:
+                self.undo.prepare(sent, path)
+            except Forbidden as error:
+                raise Forbidden(f"{error}; {self.safety.advice}") from None
+        with self.older.watching(sent, keyless=keyless, adds=adds) as answers:
+            exchanged = exchange()
+            answers.append(exchanged.response)
+        return exchanged
+
+    def _vouch_for_adjusted(self, request: Request) -> None:
+        """A hook has sent it elsewhere, so nothing is known of where its keys came from."""
+        if operation := self._api.match(request.method, request.path):
+            found = operation.route_pattern.fullmatch(request.path)
+            keys = dict(zip(operation.path_names, found.groups() if found else (), strict=False))
+            self.safety.vouch(Case(operation, {"path": keys}), request.path)
+
+    def _send_unguarded(self, case: Case) -> Response:
+        return self.health.exchange(to_step(case), case.operation, "cleanup").response
+
+    def _let_settle(self, operation: Operation) -> None:
+        self.pause(self.settle_seconds(operation))
+
+    def _is_absent(self, template: Shape, path: str) -> bool:
+        answers = (self.health.look(read, path) for read in self._routes.at(template, "GET"))
+        return any(a and a.status >= 400 and a.status not in (401, 403, 405) and not is_postponed(a) for a in answers)
+
+    def _lists(self) -> dict[Operation, str]:
+        targets = {}
+        for operation in filter(self._scope.is_list, self._routes.operations):
+            with suppress(DocumentDefect, Unsendable):
+                case = with_configured(plausible_case(operation), self.values(operation))
+                if all(isinstance(leaf, Configured) for leaf in case.values.get("path", {}).values()):
+                    targets[operation] = str(to_step(self._resolved(case, {})).target)
+        # Those that the document can write to come first, since only so many are read.
+        return dict(sorted(targets.items(), key=lambda found: not self._scope.is_written(found[0])))

@@ -1,0 +1,268 @@
+"""Relations between the steps of a scenario. A check says that its bug is there if one holds.
+
+Each relation is defined once, by what it asks of a `Reader`. One reader judges exchanges, for fuzzing, confirming and
+replaying. Another writes the same questions as Java.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Protocol, TypeVar
+from urllib.parse import parse_qsl
+
+from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, leaves
+from pytest_apifuzz.scenario.fill import extract
+from pytest_apifuzz.scenario.model import Claim, Exchange, Save
+from pytest_apifuzz.scenario.templates import json_path
+from pytest_apifuzz.wire.messages import Response
+
+StepName = Case | int
+"""A case in a plan. In a replay file, the step's number, counted from 1."""
+Place = Pointer | str
+"""In a JSON body: a pointer such as `("items", 0)`, or a JSONPath."""
+_Truth = TypeVar("_Truth")
+_FORMAT_1_ORACLES = (
+    *("use-after-delete", "leaked-create", "wrong-parent", "lost-write"),
+    *("mass-assignment", "auth-ignored", "cross-user"),
+)
+
+
+class Reader(Protocol[_Truth]):
+    def status(self, step: Any, low: int, high: int) -> _Truth: ...
+    def shown(self, step: Any, path: str) -> Any: ...
+    def sent(self, step: Any, path: str) -> Any: ...
+    def constant(self, value: Any) -> Any: ...
+    def equal(self, one: Any, other: Any) -> _Truth:
+        """False if either is missing."""
+
+    def contains(self, step: Any, value: Any) -> _Truth: ...
+    def all_of(self, parts: Iterable[_Truth]) -> _Truth: ...
+    def any_of(self, parts: Iterable[_Truth]) -> _Truth: ...
+    def negated(self, part: _Truth) -> _Truth: ...
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Combine them with `&`, `|` and `~`."""
+
+    _kinds: ClassVar[dict[str, type[Relation]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Relation._kinds[cls.__name__.lower()] = cls
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        raise NotImplementedError
+
+    def __and__(self, other: Relation) -> Relation:
+        return All((*self.parts, other) if isinstance(self, All) else (self, other))
+
+    def __or__(self, other: Relation) -> Relation:
+        return Either((*self.parts, other) if isinstance(self, Either) else (self, other))
+
+    def __invert__(self) -> Relation:
+        return Not((self,))
+
+    def steps(self) -> Iterator[StepName]:
+        yield from (getattr(self, name) for name in ("step", "other") if hasattr(self, name))
+
+    def renamed(self, name: Callable[[Any], StepName]) -> Relation:
+        return replace(self, **{key: name(getattr(self, key)) for key in ("step", "other") if hasattr(self, key)})
+
+    def stored(self) -> dict[str, Any]:
+        """As a replay file has it. Its steps must be numbers."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {type(self).__name__.lower(): given | ({"at": _path(given["at"])} if "at" in given else {})}
+
+    @staticmethod
+    def read(stored: Mapping[str, Any]) -> Relation:
+        ((name, given),) = stored.items()
+        kind = Relation._kinds[name]
+        return kind(tuple(map(Relation.read, given))) if issubclass(kind, _Combination) else kind(**given)
+
+
+@dataclass(frozen=True)
+class Status(Relation):
+    """The step's status lies in this range."""
+
+    step: StepName
+    low: int
+    high: int
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.status(self.step, self.low, self.high)
+
+
+@dataclass(frozen=True)
+class Accepted(Relation):
+    """The step got a 2xx. A 202 does not count, because it promises nothing yet."""
+
+    step: StepName
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return (Status(self.step, 200, 299) & ~Status(self.step, 202, 202)).ask(reader)
+
+
+@dataclass(frozen=True)
+class Refused(Relation):
+    """The step got a 4xx."""
+
+    step: StepName
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.status(self.step, 400, 499)
+
+
+@dataclass(frozen=True)
+class Shows(Relation):
+    """The step got a 2xx, and its answer has this value there."""
+
+    step: StepName
+    at: Place
+    value: Any
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        equal = reader.equal(reader.shown(self.step, _path(self.at)), reader.constant(self.value))
+        return reader.all_of([reader.status(self.step, 200, 299), equal])
+
+
+@dataclass(frozen=True)
+class Same(Relation):
+    """Both steps got a 2xx, and their answers are equal there."""
+
+    step: StepName
+    other: StepName
+    at: Place = ()
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        equal = reader.equal(*(reader.shown(step, _path(self.at)) for step in self.steps()))
+        return reader.all_of([*(reader.status(step, 200, 299) for step in self.steps()), equal])
+
+
+@dataclass(frozen=True)
+class Differs(Relation):
+    """Both steps got a 2xx, and their answers are not equal there. The first must have a value there."""
+
+    step: StepName
+    other: StepName
+    at: Place = ()
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        has_value = Same(self.step, self.step, self.at)
+        return (has_value & Status(self.other, 200, 299) & ~Same(self.step, self.other, self.at)).ask(reader)
+
+
+@dataclass(frozen=True)
+class Mentions(Relation):
+    """The step got a 2xx, and somewhere its answer has the value that the other step's body had there."""
+
+    step: StepName
+    other: StepName
+    at: Place
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        contains = reader.contains(self.step, reader.sent(self.other, _path(self.at)))
+        return reader.all_of([reader.status(self.step, 200, 299), contains])
+
+
+@dataclass(frozen=True)
+class _Combination(Relation):
+    parts: tuple[Relation, ...]
+
+    def steps(self) -> Iterator[StepName]:
+        return (step for part in self.parts for step in part.steps())
+
+    def renamed(self, name: Callable[[Any], StepName]) -> Relation:
+        return replace(self, parts=tuple(part.renamed(name) for part in self.parts))
+
+    def stored(self) -> dict[str, Any]:
+        return {type(self).__name__.lower(): [part.stored() for part in self.parts]}
+
+
+class All(_Combination):
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.all_of([part.ask(reader) for part in self.parts])
+
+
+class Either(_Combination):
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.any_of([part.ask(reader) for part in self.parts])
+
+
+class Not(_Combination):
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.negated(All(self.parts).ask(reader))
+
+
+def _path(at: Place) -> str:
+    return at if isinstance(at, str) else json_path(at)
+
+
+def is_judged_by_relation(claim: Claim) -> bool:
+    return "bug_if" in claim.check or claim.oracle in _FORMAT_1_ORACLES
+
+
+def relation_of(claim: Claim, steps: int) -> Relation:
+    """Raises `LookupError`, `TypeError`, `ValueError` or `AttributeError` for a check that is malformed."""
+    check = claim.check
+    if "bug_if" in check:
+        return Relation.read(check["bug_if"])
+    # Format 1 had a fixed list of conditions, and the last step had to succeed.
+    parts: list[Relation] = [Status(steps, 200, 299), *map(Accepted, check.get("accepted", ()))]
+    parts += [*map(Refused, check.get("refused", ())), *(Shows(**shown) for shown in check.get("shows", ()))]
+    if same := check.get("same"):
+        parts.append(Same(same["step"], steps, at := same.get("at") or "$"))
+        parts += [~Shows(steps, at, same["unlike"])] if "unlike" in same else []
+    if leak := check.get("leaks"):
+        pages = range(steps - leak.get("pages", 1) + 1, steps + 1)
+        parts.append(Either(tuple(Mentions(page, leak["step"], leak["at"]) for page in pages)))
+    return All(tuple(parts))
+
+
+def holds(relation: Relation, exchanges: Sequence[Exchange]) -> bool:
+    """For a relation whose steps are numbers."""
+    return relation.ask(_Exchanges(dict(enumerate(exchanges, 1))))
+
+
+@dataclass(frozen=True)
+class _Exchanges:
+    by_number: Mapping[int, Exchange]
+
+    def status(self, step: int, low: int, high: int) -> bool:
+        return low <= self.by_number[step].response.status <= high
+
+    def shown(self, step: int, path: str) -> Any:
+        response = self.by_number[step].response
+        return response.body if path == "$" and response.json is None else _at(response, path)
+
+    def sent(self, step: int, path: str) -> Any:
+        request = self.by_number[step].request
+        is_form = request.media_type == "application/x-www-form-urlencoded"
+        body = json.dumps(dict(parse_qsl(request.text))).encode() if is_form else request.body
+        return _at(Response(200, body=body), path)
+
+    def constant(self, value: Any) -> Any:
+        return value
+
+    def equal(self, one: Any, other: Any) -> bool:
+        return one is not ABSENT and one == other and isinstance(one, bool) == isinstance(other, bool)
+
+    def contains(self, step: int, value: Any) -> bool:
+        return any(self.equal(value, shown) for _, shown in leaves(self.by_number[step].response.json))
+
+    def all_of(self, parts: Iterable[bool]) -> bool:
+        return all(parts)
+
+    def any_of(self, parts: Iterable[bool]) -> bool:
+        return any(parts)
+
+    def negated(self, part: bool) -> bool:
+        return not part
+
+
+def _at(response: Response, path: str) -> Any:
+    try:
+        return extract(Save(json=path), response, {})
+    except LookupError:
+        return ABSENT

@@ -1,0 +1,1 @@
+"""The strategies that choose which requests an operation gets. The oracles judge the answers."""

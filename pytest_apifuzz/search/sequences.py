@@ -1,0 +1,119 @@
+"""Sequences, drawn by Hypothesis, of the operations that act on one resource."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hypothesis import strategies as st
+
+from pytest_apifuzz.engine.order import runs_last
+from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.generate.case import Case
+from pytest_apifuzz.generate.drawing import draw_many
+from pytest_apifuzz.knowledge.addressing import kind_of, subject, whole_subject
+from pytest_apifuzz.knowledge.names import words
+from pytest_apifuzz.knowledge.refs import ancestry, prerequisites, refs, substitute, target
+from pytest_apifuzz.knowledge.routes import common_length, deletes, is_item, only_asks, shape
+from pytest_apifuzz.settings import Phase
+from pytest_apifuzz.spec.model import Operation
+
+_MOST_NEIGHBOURS = 8
+_MOST_RESOURCES = 2
+_LONGEST = 4
+_MOST_SEQUENCES = 40
+
+
+class Sequences:
+    name = "sequences"
+    phase: Phase = "sequences"
+    share = 1.5
+
+    def __call__(self, probe: Probe) -> None:
+        resources = resources_of(probe)[:_MOST_RESOURCES]
+        writes = [write for resource in resources for write in _neighbours(probe, resource)]
+        if not writes:
+            return
+        # Single steps come first and need no drawing; they find most of what sequences find.
+        orders: list[tuple[int, ...]] = [(index,) for index in range(len(writes))]
+        drawn = st.lists(st.integers(0, len(writes) - 1), min_size=2, max_size=_LONGEST).map(tuple)
+        for number in range(_MOST_SEQUENCES):
+            if probe.exhausted:
+                break
+            if number == len(writes):
+                more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.seed)
+                orders = list(dict.fromkeys([*orders, *(_until_gone(order, writes) for order in more)]))
+            if number < len(orders):
+                _play(probe, resources, [writes[index] for index in orders[number]])
+
+
+def resources_of(probe: Probe) -> list[Case]:
+    """The creates whose resources the operation meets: the one that it is about, or lists, then those that it names."""
+    base, routes = probe.base, probe.memory.routes
+    named = [ref.case for pointer, ref in refs(base) if pointer[0] != "path" and ref.ours]
+    listed = [made for made in base.after if only_asks(base.operation) and routes.may_create(made.operation)]
+    found = dict.fromkeys(filter(None, (*listed, subject(base), *named)))
+    return [made for made in found if probe.reached and not made.operation.safe]
+
+
+def _until_gone(order: tuple[int, ...], writes: list[Case]) -> tuple[int, ...]:
+    """After a delete, one more step tells as much as several."""
+    for position, index in enumerate(order):
+        if _victim(writes[index]):
+            return order[: position + 1] + tuple(later for later in order[position:] if later != index)[:1]
+    return order
+
+
+def _victim(step: Case) -> Case | None:
+    return whole_subject(step) if deletes(step.operation) else None
+
+
+def _neighbours(probe: Probe, resource: Case) -> list[Case]:
+    """Writes to the resource and beneath it, those nearest by path first, and the deletes of what it refers to."""
+    memory, mine, maker = probe.memory, shape(probe.operation), resource.operation
+    if target(probe.base) is resource:
+        item = mine[: max(index for index, segment in enumerate(mine) if "{}" in segment) + 1]
+    else:
+        item = shape(maker) if is_item(maker) else (*shape(maker), "{}")
+
+    def is_near(operation: Operation) -> bool:
+        if not operation.path_names:  # as `/notes.archive` is
+            return operation is not maker and bool(
+                set(kind_of(maker)[-1:]) & set(words(" ".join(shape(operation)[-2:])))
+            )
+        return shape(operation)[: len(item)] == item and "{}" not in "".join(shape(operation)[len(item) :])
+
+    near = [op for op in memory.routes.operations if not only_asks(op) and is_near(op) and not runs_last(op)]
+    near.sort(key=lambda op: (not op.path_names, -common_length(mine, shape(op))))
+    writes = []
+    for operation in near[:_MOST_NEIGHBOURS]:
+        for recipe in memory.recipes[operation][-1:] if probe.reach(operation) else ():
+            if (own := subject(recipe)) and own.operation is maker:
+                writes.append(substitute(recipe, {own: resource}))
+    keyless = None if memory.about(resource, "DELETE") else resource
+    referred = [keyless, target(resource), *(ref.case for at, ref in refs(resource) if at[0] != "path" and ref.ours)]
+    deletions = (memory.deletion(other) for other in dict.fromkeys(referred) if other)
+    return [*writes, *filter(None, deletions)]
+
+
+def _play(probe: Probe, resources: list[Case], steps: list[Case]) -> None:
+    probe.tidy()
+    # The sequence gets resources of its own, and its own of whatever else it deletes.
+    private, copies = {*resources, *map(_victim, steps)}, dict[Case, Case]()
+    for needed in ancestry(probe.base):
+        if needed in private:
+            copies[needed] = substitute(needed, copies).copy()
+    steps = [substitute(step, copies).copy() for step in (*steps, probe.base)]
+    # All prerequisites go first: a step may delete what the next one's would be built on.
+    setting = tuple(dict.fromkeys(needed for step in steps for needed in prerequisites(step)))
+    played = probe.play(replace(steps[-1], after=(*setting, *steps[:-1])))
+    for index, step in enumerate(steps) if played else ():
+        assert played
+        result = played.needs.get(step, played)
+        if result.response.status >= 500:
+            before = (*setting, *steps[:index])
+            whole = replace(result, case=replace(step, after=before), needs={c: played.needs[c] for c in before})
+            probe.watch(whole, "others came first")
+            return
+    for candidate in probe.inquiry.candidates(played, accepted_before=False) if played and played.succeeded else ():
+        if candidate.fault.oracle == "response-schema":
+            probe.inquiry.pursue(replace(candidate, circumstance="others came first"))
