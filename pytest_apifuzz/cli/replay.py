@@ -94,7 +94,7 @@ def command(
             catalog = Catalog(settings, api, paths)
             call = catalog.call(len(catalog.calls) if number is None else number)
             draft = desk.open(call, credentials=settings.captured_credentials, bodies=settings.captured_bodies)
-        draft = _edited(replace(draft, timeout=timeout), edits)
+        draft = _edited(draft if timeout == DEFAULT_TIMEOUT else replace(draft, timeout=timeout), edits)
         request = desk.preview(draft, values)
         _confirm([f"{request.method} {request.url}"] if needs_confirmation(draft) else [], yes)
         outcome = desk.send(draft, Consent(True, settings.any_origin, captured_host="to" in edits), values)
@@ -148,16 +148,17 @@ def _replay_route(desk: Desk, catalog: Catalog, route: str, values: Mapping[str,
     if len(captured) > len(calls):
         tell(f"The route has {len(captured)} calls; replaying the first {MOST_CALLS}.")
     writes = any(needs_confirmation(desk.open(call)) for call in calls)
-    _confirm([f"{len(calls)} calls of {route}"] if writes else [], yes)
+    set_up = sum(len(call.scenario.steps) - 1 for call in calls)
+    _confirm([f"{len(calls)} calls of {route}" + f" and {set_up} set-up step(s)" * bool(set_up)] if writes else [], yes)
     opt_ins = {"credentials": settings.captured_credentials, "bodies": settings.captured_bodies}
     bulk, file = Bulk(desk, calls, Consent(True, settings.any_origin), values=values, **opt_ins), None
     for done, row in enumerate(bulk, 1):
         if row.call.file != file:
             say(str(file := row.call.file))
         live = (row.outcome.response.status or "no answer") if row.outcome else "-"
-        totals = ", ".join(f"{count} {verdict}" for verdict, count in bulk.totals.items())
+        totals = ", ".join(f"{count} {verdict}" for verdict, count in bulk.labels.items())
         statuses = f"{row.call.status or '-'} -> {live}"
-        say(f"  {done:>3}/{len(calls)}  {row.verdict:<7}  {statuses:<10}  {shown_target(row.call)[:80]}  [{totals}]")
+        say(f"  {done:>3}/{len(calls)}  {row.label:<7}  {statuses:<10}  {shown_target(row.call)[:80]}  [{totals}]")
         say(*row.outcome.drift.lines(3)[1:] if row.outcome else [f"         {row.reason}"])
         tell(*row.outcome.warnings if row.outcome else ())
     # A run in which some calls were skipped has still compared the others.
@@ -209,9 +210,9 @@ def _replay_file(desk: Desk, file: Path, values: Mapping[str, Any]) -> set[str]:
         result = play(file, runner_for, settings=settings, api=desk.api, values=values, expect=None, watch=watch)
     unmasked, warnings = settings.captured_credentials, dict[str, None]()
     for played in latest:
-        outcome = desk.keep(
-            *_standing_alone(played, file), runners[0].transport.name, played.rebound, unmasked=unmasked
-        )
+        scenario, exchanges = _standing_alone(played, file)
+        scenario = replace(scenario, came_from=file.name)
+        outcome = desk.keep(scenario, exchanges, runners[0].transport.name, played.rebound, unmasked=unmasked)
         warnings |= dict.fromkeys(outcome.warnings)
     say(f"  {result.requests - result.drifted} of {result.requests} match")
     if result.claim:

@@ -34,5 +34,8 @@ def show(outcome: Outcome, *, recording: bool = False) -> None:
         **outcome.grpc,
         "history id": outcome.history_id or "none",
     }
-    say(", ".join(f"{name} {value}" for name, value in facts.items()), *outcome.drift.lines(most_fields=200))
+    headline, *details = outcome.drift.lines(most_fields=200)
+    if outcome.verdict != outcome.drift.verdict:  # That says "match" even where nothing was compared.
+        headline, details = headline.removeprefix("match  "), [*details, f"{outcome.verdict}: {outcome.reason}"]
+    say(", ".join(f"{name} {value}" for name, value in facts.items()), headline, *details)
     tell(*outcome.warnings)

@@ -31,7 +31,7 @@ def crash_signature(case: Case, response: Response, *others: Case) -> str:
     values = [dict(one.values) for one in (case, *others)]
     sent = " ".join(text_of(leaf) for _, leaf in leaves(values) if isinstance(leaf, str | bytes)).lower()
     sent = sent.replace(NOWHERE, DOCUMENTATION)  # "invalid" is a word of many messages, and no echo
-    said = response.text[:_BYTES_READ].replace(NOWHERE, DOCUMENTATION)
+    said = re.sub(re.escape(NOWHERE), DOCUMENTATION, response.text[:_BYTES_READ], flags=re.IGNORECASE)
     echoes = {*_WORD.findall(sent), *_WORD.findall(_NOISE.sub(" ", sent))} | _VOLATILE
     if any(map(holds_exact, values)):
         echoes |= {"inf", "infinity", "nan"}  # as a server spells 1e999 and NaN

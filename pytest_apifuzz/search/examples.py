@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.errors import DocumentDefect, UsageError
 from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.formats import with_reserved_hosts
@@ -27,6 +27,7 @@ from pytest_apifuzz.oracles.violations import violations
 from pytest_apifuzz.oracles.xml_reading import Malformed, read_xml
 from pytest_apifuzz.search.varying import in_context, send_variant
 from pytest_apifuzz.settings import Phase
+from pytest_apifuzz.spec.documents import parse
 from pytest_apifuzz.spec.model import Content, Parameter
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import FORM, body_kind
@@ -129,8 +130,9 @@ def _as_data(holder: Parameter | Content, example: Any) -> Any:
     if isinstance(example, str) and isinstance(holder, Parameter):
         example = example.removeprefix(f"{holder.name}=")
     if isinstance(example, str) and {"object", "array"} & set(schema.main.types):
-        with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(example), dict | list):
+        with suppress(ValueError, RecursionError, UsageError):
+            is_yaml = "yaml" in (holder.media_type or "")
+            if isinstance(parsed := parse(example.encode(), "") if is_yaml else json.loads(example), dict | list):
                 return parsed
         if isinstance(holder, Content) and body_kind(holder) == "xml":
             with suppress(Malformed):

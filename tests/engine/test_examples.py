@@ -59,6 +59,7 @@ def test_every_example_of_every_media_type_is_sent():
         JSON: [*({"name": f"json{n}", "id": 1} for n in range(8)), '{"name": "quoted"}'],
         FORM: [{"name": "form"}, "name=spelled&age=2"],
         "application/xml": ["<pet><name>marked</name></pet>"],
+        "application/yaml": ["name: indented"],
     }
     content = {
         name: {"schema": pet, "examples": {str(n): {"value": value} for n, value in enumerate(values)}}
@@ -68,7 +69,9 @@ def test_every_example_of_every_media_type_is_sent():
     result = fuzz(document(method="post", requestBody={"content": content}, parameters=[query]), app_of())
     sent = " ".join(f"{e.request.target} {e.request.text}" for e in result.exchanges)
     wanted = [*(f'{{"name":"json{n}"}}' for n in range(8)), '"quoted"}', "name=form", "name=spelled&age=2", ">marked<"]
-    assert [text for text in [*wanted, *(f"p=q{n}" for n in range(5)), '"age":14'] if text not in sent] == []
+    assert [
+        text for text in [*wanted, "indented", *(f"p=q{n}" for n in range(5)), '"age":14'] if text not in sent
+    ] == []
     assert result.run.notes == []
 
 

@@ -92,6 +92,16 @@ def test_a_route_in_bulk(blog):
     assert "3/3  drift    404 -> 200  /a/2  [2 match, 1 drift]" in result.stdout
 
 
+def test_one_request_gets_the_verdict_that_the_workbench_gives(blog):
+    blog.answers["/boom"] = 500, {}
+    typed = apifuzz("replay", "--to", f"{blog.url}/boom").stdout
+    assert ("server error: The server answered 500." in typed, "match" in typed) == (True, False)
+    target = ("--url", f"{blog.url}/api/blog")
+    assert "still there: PUT /posts/1 got 500" in apifuzz("replay", BUG, *target, "--request", 2, "--yes").stdout
+    bulk = apifuzz("replay", BUG, *target, "--route", "PUT /posts/{id}", answer="y\n")
+    assert ("and 1 set-up step" in bulk.stderr, "[1 still there]" in bulk.stdout) == (True, True)
+
+
 def test_a_proxy_is_used_and_never_stored(blog):
     with socket.create_server(("127.0.0.1", 0)) as closed_again:
         port = closed_again.getsockname()[1]
@@ -109,6 +119,7 @@ def test_an_answer_cannot_steer_the_terminal(blog):
 def test_history(blog):
     apifuzz("replay", BUG, "--url", f"{blog.url}/api/blog", "--yes")
     assert [line.split()[-2] for line in apifuzz("history").stdout.splitlines()] == ["PUT", "POST"]
+    assert "[format-1.replay.yaml]" in apifuzz("history").stdout
     assert "Recorded:\n< 500 Internal Server Error" in apifuzz("history", "show", 2).stdout
     assert apifuzz("history", "export", 2, "--to", "curl").stdout.startswith(f"curl -X PUT {blog.url}/api/blog/posts/1")
     for name, to in (("kept.replay.yaml", "yaml"), ("kept.har", "har")):
