@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from benchmarks import service
+from benchmarks import service, waiting
 from benchmarks.tools import Apifuzz, Counted, Schemathesis, measure, pytest
 from conftest_examples.demo import planted, shop
 from tests.servers import serve
@@ -58,6 +58,22 @@ def scale(options):
     runs = {f"{cases:,} cases": (Apifuzz(), cases) for cases in (options.cases, 10 * options.cases)}
     few, many = service_table("Ten times the cases", runs, options.seeds[:1])
     print(f"\nCPU per request: {many[3] / few[3] - 1:+.0%}. Peak memory: {many[4] / few[4] - 1:+.0%}.")
+
+
+def overlap(options):
+    rows = []
+    for name, option in {"One at a time": ["--apifuzz-concurrency=1"], "By default": []}.items():
+        run = waiting.fuzz(
+            service.create_app(), service.document(), 0.1, "--apifuzz-time=60", "--apifuzz-seed=1", *option
+        )
+        rows.append([name, f"{run[0]:,}", f"{run[1]:.0f}", f"{run[0] / run[1]:.1f}", run[3]])
+    table("A server that takes 100 ms", ["", "Requests", "Seconds", "Requests a second", "Findings"], rows)
+
+
+def jobs(options):
+    requests, seconds, slept, findings = waiting.fuzz(*waiting.with_jobs(), 0.01, "--apifuzz-seed=1")
+    row = [f"{requests:,}", f"{seconds:.0f}", f"{slept:.1f} ({slept / seconds:.0%})", findings]
+    table("A service with a background job", ["Requests", "Seconds", "Seconds asleep", "Findings"], [row])
 
 
 def bugs(options):
@@ -126,7 +142,7 @@ def peer(options):
 
 
 if __name__ == "__main__":
-    measures = {function.__name__: function for function in (cpu, bugs, scale, collect, idle)}
+    measures = {function.__name__: function for function in (cpu, bugs, scale, overlap, jobs, collect, idle)}
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(measures)}; default all")
     parser.add_argument("--schemathesis", type=Path, metavar="ST", help="its executable; default: install it")

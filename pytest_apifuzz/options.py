@@ -35,6 +35,7 @@ OPTIONS = {
     "timeout": Option("SECONDS", "how long to wait for an answer (default 10)"),
     "settle": Option("SECONDS", "how long a write may take to become visible (default 2)"),
     "rate-limit": Option("PER_SECOND", "most requests a second, over all processes"),
+    "concurrency": Option("N", "most requests in flight (default 1; with `time`, up to 8 if that is faster)"),
     "transient": Option("STATUS,...", "statuses to retry before they count (default 502,503,504)", True),
     "cases": Option("N", "cases per operation (default 100)"),
     "time": Option("SECONDS", "instead, a budget for the whole run"),

@@ -212,6 +212,7 @@ class Settings(OperationSettings):
     tls_profile: str | None = None
     http1: bool = False
     rate_limit: PositiveFloat | None = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
     transient: Words[int] = (502, 503, 504)
 
     time: PositiveFloat | None = None

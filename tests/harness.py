@@ -41,7 +41,7 @@ def api_of(document):
         return load_api(str(path))
 
 
-def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, processes=1, **options):
+def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, processes=1, oracles=(), **options):
     """`only` names the operations that get an item, as `-k` would."""
     api, exchanges = api_of(document), []
     with runner_on(target, api=api, seed=seed, settle=settle, **options) as runner:
@@ -52,7 +52,9 @@ def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, proce
             op for op in api.operations if settings.selects(op.method, op.path) and op.label in (only or [op.label])
         ]
         selected.sort(key=lambda operation: turn(operation, disposable=settings.disposable))
-        run = Run(api, settings, selected, built_in_parts(), processes=processes)
+        parts = built_in_parts()
+        parts.oracles += oracles
+        run = Run(api, settings, selected, parts, processes=processes)
         env = Environment(runner, isolate=isolate, in_process=runner.transport.in_process)
         try:
             for operation in selected:

@@ -5,6 +5,7 @@ import socket
 import socketserver
 import sys
 import threading
+import time
 import traceback
 from contextlib import contextmanager, suppress
 from urllib.parse import unquote
@@ -48,10 +49,11 @@ def read_request(stream):
 
 
 @contextmanager
-def serve(app, tls=None):
+def serve(app, tls=None, *, latency=0):
     """Serve a WSGI app over kept-alive HTTP/1.1, one request at a time, and yield its URL.
 
     `environ["RAW_URI"]` is the target as it was sent. An exception in the app gives a plain 500.
+    `latency` is added to each answer, and passes for all connections at once.
     """
     lock = threading.Lock()
 
@@ -60,6 +62,7 @@ def serve(app, tls=None):
             while request := read_request(stream):
                 with lock:
                     answer = _answer(app, _environ(*request, peer.getsockname()[1], "https" if tls else "http"))
+                time.sleep(latency)
                 peer.sendall(answer)
 
     with serve_sockets(handle, tls) as port:

@@ -27,6 +27,8 @@ class LostWrite:
     name = "lost-write"
 
     def plans(self, resource: Resource) -> Iterator[Plan]:
+        if resource.success(resource.operation).response.status == 202:
+            return
         if resource.role == "create" and resource.operation.method == "PUT":  # it updates when it is sent again
             resource = resource.another(full=True)
         elif resource.role == "update":

@@ -1,19 +1,82 @@
-"""Running the strategies on one operation, each with its share of the budget."""
+"""Running the strategies on one operation, each with its share of the budget, in as many lanes as there are probes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 from pytest_apifuzz.engine.budget import Budget
 from pytest_apifuzz.engine.probe import Probe, Strategy
+from pytest_apifuzz.engine.server.overlap import Overlap
 
 
-def attack(probe: Probe, strategies: Sequence[Strategy], budget: Budget, progress: Callable[[str], None]) -> None:
-    wanted = probe.settings.strategy
-    chosen = [s for s in strategies if s.phase in probe.settings.phases and (not wanted or s.name in wanted)]
-    shares = [getattr(strategy, "share", 1) for strategy in chosen]
-    for index, strategy in enumerate(chosen):
-        if budget.spent:
-            return
-        progress(f"{probe.operation.label}: {strategy.name}")
-        probe.run(strategy, budget.share(shares[index] / sum(shares[index:])))
+@dataclass(eq=False)
+class _Turn:
+    strategy: Strategy
+    share: float
+    divides: bool | None
+    """Whether all lanes can work on it at once. A user's own strategy does not say, and may expect to be alone."""
+    budget: Budget | None = None
+    """Set when it starts."""
+
+
+class Attack:
+    def __init__(
+        self, probe: Probe, strategies: Sequence[Strategy], budget: Budget, progress: Callable[[str], None]
+    ) -> None:
+        self._probe, self._budget, self._progress = probe, budget, progress
+        names, phases = probe.settings.strategy, probe.settings.phases
+        chosen = [s for s in strategies if s.phase in phases and (not names or s.name in names)]
+        self._turns = [_Turn(s, getattr(s, "share", 1), getattr(s, "divides", None)) for s in chosen]
+        self._busy: set[Probe] = set()
+        """The lanes that are at work on any strategy but the last."""
+
+    def run(self, overlap: Overlap, more_probes: Callable[[], Sequence[Probe]]) -> None:
+        """`more_probes` gives those for the other lanes."""
+        probe = self._probe
+        for is_alone, group in groupby(self._turns, lambda turn: turn.divides is None):
+            turns = list(group)
+            while (turns := [turn for turn in turns if not turn.budget]) and not self._budget.spent:
+                if others := () if is_alone else more_probes():
+                    turns.sort(key=self._waits_for_the_sweep)
+                tasks = [partial(self._work_and_leave, other, turns) for other in others]
+                overlap.run([partial(self._work, probe, turns, overlaps=bool(others)), *tasks])
+                probe.inquiry.pursue_postponed()
+        probe.finish()
+
+    def _waits_for_the_sweep(self, turn: _Turn) -> bool:
+        """A strategy that keeps one lane for long should start first. But a create's checks need its refusals."""
+        creates = self._probe.memory.routes.may_create(self._probe.operation)
+        return bool(turn.divides) or (creates and turn.strategy.name == "lifecycle")
+
+    def _work_and_leave(self, probe: Probe, turns: Sequence[_Turn]) -> None:
+        if probe.can_start():
+            self._work(probe, turns, overlaps=True)
+            probe.finish()
+        probe.leave()
+
+    def _work(self, probe: Probe, turns: Sequence[_Turn], *, overlaps: bool) -> None:
+        """A strategy that does not divide goes to the lane that comes to it first."""
+        for turn in turns:
+            if turn.budget is None:
+                if self._budget.spent or probe.inquiry.has_postponed:
+                    break
+                turn.budget = self._start(turn, overlaps=overlaps)
+            elif not turn.divides:
+                continue
+            self._busy |= {probe} if turn is not self._turns[-1] else set()
+            probe.run(turn.strategy, turn.budget)
+            self._busy.discard(probe)
+        if overlaps:
+            probe.tidy()
+
+    def _start(self, turn: _Turn, *, overlaps: bool) -> Budget:
+        self._progress(f"{self._probe.operation.label}: {turn.strategy.name}")
+        budget = self._budget.share(turn.share / sum(other.share for other in self._turns if not other.budget))
+        if overlaps and not turn.divides:  # it keeps no other strategy waiting
+            budget.time = self._budget.time.share(0.8)
+        elif overlaps and turn is self._turns[-1]:  # the test lasts until the slowest lane is done anyway
+            budget.is_extended = lambda: bool(self._busy)
+        return budget

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Budget:
     cases: float = math.inf
     time: TimeLimit = TimeLimit()
     parent: Budget | None = None
+    is_extended: Callable[[], bool] = field(default=lambda: False)
+    """While this is true, its time is not up."""
 
     @property
     def spent(self) -> bool:
-        return self.cases <= 0 or self.time.is_up
+        return self.cases <= 0 or (self.time.is_up and not self.is_extended())
 
     def spend(self, cases: int = 1) -> None:
         self.cases -= cases

@@ -51,6 +51,7 @@ class RunChecks:
     name: str
     phase: Phase
     share: float
+    divides = False
 
     def __call__(self, probe: Probe) -> None:
         mine = [check for check in probe.test.checks if getattr(check, "strategy", "lifecycle") == self.name]

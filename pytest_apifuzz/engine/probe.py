@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -64,17 +64,23 @@ class OperationTest:
 
 class Probe:
     def __init__(
-        self, test: OperationTest, resources: Resources, reacher: Reacher, inquiry: Inquiry, memory: Memory
+        self,
+        test: OperationTest,
+        resources: Resources,
+        reacher: Reacher,
+        inquiry: Inquiry,
+        memory: Memory,
+        lane: int = 0,
     ) -> None:
-        self.operation, self.seed, self.settings = test.base.operation, test.seed, test.settings
+        self.operation, self.seed, self.settings = test.base.operation, test.seed + lane, test.settings
         self.base = test.base
         """The smallest request that succeeded or, if `reached` is false, the one that got furthest."""
         self.reached = test.reached
         self.test, self.memory, self.inquiry = test, memory, inquiry
-        self.budget, self._origin = Budget(), ""
+        self.lane, self.budget, self._origin, self._is_too_slow = lane, Budget(), "setup", False
         self._resources, self._reacher = resources, reacher
         self.reach, self.prepared, self.fixed_places = reacher.reach, reacher.prepared, reacher.fixed_places
-        self.tidy = resources.tidy
+        self.tidy, self.leave, self.is_slow = resources.tidy, resources.leave, resources.is_slow
         self.fixed = self.fixed_places(self.base)
         self.reads = Reads(memory, reacher, self.prepare, hurried=test.time.hurried)
         self._read_back = ReadBack(self.base, resources, self.reads, inquiry, memory, test.time)
@@ -82,15 +88,32 @@ class Probe:
             test.sent.add(hash(fingerprint(self.base)))
 
     def run(self, strategy: Strategy, budget: Budget) -> None:
-        self.budget, self._origin = budget, strategy.name
+        self.budget, self._origin, self._is_too_slow = budget, strategy.name, False
         with suppress(DocumentDefect):  # in an optional part, such as a second media type
             strategy(self)
         self._read_back.finish()
 
+    def finish(self) -> None:
+        self._read_back.finish_pending()
+
+    def can_start(self) -> bool:
+        """Whether this lane can have prerequisites of its own. Of some things there can be only one."""
+        if not self._resources.lacks_any(self.base):
+            return True
+        played = self.play(self.base.copy(), watching=False)
+        return bool(played and played.succeeded == self.reached)
+
+    def claim(self, work: Hashable) -> bool:
+        """For a strategy that divides: true in the first lane that asks."""
+        key = hash((self._origin, work))
+        is_new = key not in self.test.sent
+        self.test.sent.add(key)
+        return is_new
+
     @property
     def exhausted(self) -> bool:
         """Strategies stop when this is true."""
-        return self.budget.spent or self.test.patience <= 0
+        return self.budget.spent or self._is_too_slow or self.test.patience <= 0
 
     def send(self, case: Case, change: Change | None = None) -> Played | None:
         """Send a variant of `base` and judge the answer. None if it was sent before, or may not be sent."""
@@ -139,7 +162,7 @@ class Probe:
         While the answer is `doubted`, its reads are sent again, until the writes have had time to settle.
         """
         if self.test.time.hurried and not self._can_afford(case):
-            self.budget.time = TimeLimit(0)
+            self._is_too_slow = True
             return None
         try:
             played = self._resources.play(case, self._origin, doubted)

@@ -191,7 +191,8 @@ class Reacher:
                 return True
             lost = not played or played.response.status in _NOT_FOUND or played.response.status >= 500
             if played:
-                self._log.refused[operation][key] = played
+                if not played.overlapped:  # our own load may be why
+                    self._log.refused[operation][key] = played
                 if played.response.status == 401:  # it may be said of a token in the request
                     push(cost + 1, replace(attempt, case=binder.link(case, eagerly=True)))
                 if played.response.status in (0, 401, 501) or is_postponed(played.response):
@@ -290,7 +291,8 @@ class Reacher:
             if (second := self._send(fresh, Budget())) and second.succeeded:
                 played = second
                 break
-        self._memory.remember(played, self._enriched(played.case) if creates else None)
+        fullest = self._enriched(played.case) if creates else None
+        self._memory.remember(played, fullest, self._resources.prepare_for_use)
 
     def _enriched(self, case: Case) -> Played | None:
         """The same create with as many optional fields as the server takes."""

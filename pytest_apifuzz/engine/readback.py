@@ -29,12 +29,16 @@ class ReadBack:
         self._base, self._resources, self._reads = base, resources, reads
         self._inquiry, self._memory, self._time = inquiry, memory, time
         self._unlisted: list[tuple[Case, Change | None]] = []
+        self._pending: list[tuple[Played, Change | None]] = []
         self._page: Callable[[Case], list[Case]] | None = None
         self._spoilt: set[Operation] = set()
         """Reads that crash from now on, whatever is stored."""
 
     def __call__(self, written: Played, change: Change | None) -> None:
         write = written.case
+        if self._resources.is_pending(written):
+            self._pending += [(written, change)] if self._memory.created(written) else []
+            return
         self._check(write, change, listing=False)
         if self._memory.created(written) and self._memory.about(write, "DELETE") and not self._resources.isolated:
             # One list shows many creates. If it crashes, they can be deleted and made again one by one.
@@ -45,6 +49,12 @@ class ReadBack:
                 self.finish()
         elif (change or write.values == self._base.values) and not self._time.hurried:
             self._check(write, change, listing=True)
+
+    def finish_pending(self) -> None:
+        """At the end of the test, so that the server has had all its time for the jobs."""
+        for written, change in self._pending:
+            if self._resources.is_pending(written) and not self._time.is_up:
+                self._check(written.case, change, listing=False)
 
     def finish(self) -> None:
         unlisted, self._unlisted = self._unlisted, []

@@ -206,6 +206,8 @@ class Resource:
 
     def send(self, *steps: Case, counts: bool = True) -> dict[Case, Played]:
         """Send steps now, on unchanged resources. Gives the answer to each, and to what they needed."""
+        if self._probe.test.time.is_up:
+            raise Unavailable
         self._probe.tidy()
         played = _given((self._probe.play if counts else self._probe.prepare)(sequence_of(steps)))
         self._probe.watch_sequence(played)

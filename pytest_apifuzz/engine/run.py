@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
-from pytest_apifuzz.engine.attack import attack
+from pytest_apifuzz.engine.attack import Attack
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.findings.inquiry import Inquiry
@@ -33,6 +34,7 @@ from pytest_apifuzz.knowledge.sorters import Progress
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.model import Api, Operation
+from pytest_apifuzz.wire import lanes
 
 _REACH_SHARES = (0.8, 0.5, 0.35)
 """Of a time budget: when each round of the reach pass must end."""
@@ -61,7 +63,7 @@ class Run:
         graph = Graph(api, settings.qualifiable_names, usable)
         self._memory = memory = Memory(graph, parts.value_providers, parts.response_processors)
         self._testing: Operation | None = None
-        self._sender = Sender(api, settings, memory, shared=processes > 1, is_due=lambda op: op is self._testing)
+        self._sender = Sender(api, settings, memory, processes=processes, is_due=lambda op: op is self._testing)
         self._resources, self._judge = Resources(self._sender, memory), Judge(settings, self._sender, parts.oracles)
         last_moment = TimeLimit(until + overrun / 2)
         self._investigator = Investigator(self._resources, memory, self._judge, self._found, last_moment)
@@ -112,26 +114,50 @@ class Run:
     def _reach_pass(self) -> None:
         """A blocked operation gets another try, with more effort, once the others have had theirs."""
         schedule, reached = self._schedule, self._health.reached
-        sorter = next(sorter for sorter in self._parts.sorters if sorter.name == self._settings.sorter)
-        progress = Progress(self._memory.graph, self._memory.recipes.keys(), self._settings.seed or 0)
         hurried = schedule.even_share().hurried
         for effort, time in enumerate([schedule.time.share(share) for share in _REACH_SHARES]):
-            reacher = self._reacher(time)
-            for operation in sorter(
-                [op for op in schedule.selected if op not in reached and not runs_last(op)], progress
-            ):
-                # Against the clock, these take one request now, but new prerequisites later.
-                if reacher.reach(operation, effort) and hurried:
+            pending = [
+                operation for operation in schedule.selected if operation not in reached and not runs_last(operation)
+            ]
+            if not effort and self._health.overlap.is_allowed:
+                self._reach_in_lanes(pending, time)
+            for operation in self._reach_each(pending, self._reacher(time), effort):
+                if hurried:  # these take one request now, but new prerequisites later
                     self._pursue(operation, schedule.even_share(), self._investigator.confirmer.is_better_now)
-                self._health.check()
-                self._progress(
-                    f"reached {min(len(reached), len(schedule.selected))} of {len(schedule.selected)} operations"
-                )
         if not reached and (cause := self._log.common_hang_up()):
             raise RunStopped(f"no operation got an answer from {self._sender.env.runner.transport.base}: {cause}")
         for wanted in (_is_crash, lambda candidate: True):
             for operation in schedule.selected if hurried else ():
                 self._pursue(operation, schedule.even_share(), wanted)
+
+    def _reach_each(self, operations: Sequence[Operation], reacher: Reacher, effort: int) -> Iterator[Operation]:
+        """Yields those that succeed."""
+        sorter = next(sorter for sorter in self._parts.sorters if sorter.name == self._settings.sorter)
+        progress, total = (
+            Progress(self._memory.graph, self._memory.recipes.keys(), self._settings.seed or 0),
+            len(self._schedule.selected),
+        )
+        for operation in sorter(operations, progress):
+            if reacher.reach(operation, effort):
+                yield operation
+            if not lanes.are_running():
+                self._health.check()
+            self._progress(f"reached {min(len(self._health.reached), total)} of {total} operations")
+
+    def _reach_in_lanes(self, operations: Sequence[Operation], time: TimeLimit) -> None:
+        """The parts of the API that have nothing to do with each other. One that is most of it gains nothing."""
+        groups = sorted(self._memory.graph.unrelated(operations), key=len)
+        if not groups or 2 * len(groups[-1]) > len(operations):
+            return
+        next(self._reach_each(groups[0], self._reacher(time), 0), None)  # shows how fast the server is
+
+        def work(resources: Resources) -> None:
+            while groups:
+                list(self._reach_each(groups.pop(), self._reacher(time, resources), 0))
+
+        if (count := min(self._health.lanes(), len(groups))) > 1:
+            with self._forks() as fork:
+                self._health.overlap.run([partial(work, fork(None)) for _ in range(count)])
 
     def _test(self, operation: Operation, env: Environment) -> bool:
         """Returns whether there was a request to attack, and the time for it."""
@@ -149,8 +175,23 @@ class Run:
         fullest, operators, checks = (recipes or [base])[-1], self._parts.mutation_operators, self._parts.checks
         test = OperationTest(base, fullest, bool(recipes), seed, settings, env, time, operators, checks)
         inquiry = Inquiry(self._judge, self._investigator, time, self.notes)
-        probe = Probe(test, self._resources, self._reacher(time), inquiry, self._memory)
-        attack(probe, self._parts.strategies, budget, self._progress)
+
+        def probe_on(resources: Resources, lane: int = 0) -> Probe:
+            return Probe(test, resources, self._reacher(time, resources), inquiry, self._memory, lane)
+
+        def more_probes() -> list[Probe]:
+            count = self._health.lanes()
+            if count > 1:
+                self._resources.tidy()  # what the others borrow must stay
+            return [probe_on(fork(base), lane) for lane in range(1, count)]
+
+        attack = Attack(probe_on(self._resources), self._parts.strategies, budget, self._progress)
+        try:
+            with self._forks() as fork:
+                attack.run(self._health.overlap, more_probes)
+        finally:
+            for candidate in inquiry.abandoned():  # by a run that has to stop
+                self._log.keep(candidate)
         self._follow_up(operation, time)
         return in_time
 
@@ -162,7 +203,7 @@ class Run:
             return None
         # Without a reach pass before it, a test has to build all that it needs.
         reacher = self._reacher(self._schedule.time.share(0.5) if is_shared or runs_last(operation) else time)
-        if operation in recipes and not (time.hurried or time.is_up):
+        if operation in recipes and not (time.hurried or time.is_up or self._health.overlap.lanes > 1):
             reacher.recheck(recipes[operation][0])
         if operation not in self._health.reached:
             if self._settings.disposable and destroys(operation):
@@ -172,8 +213,23 @@ class Run:
             reacher.again(operation)
         return self._best(operation)
 
-    def _reacher(self, time: TimeLimit) -> Reacher:
-        return Reacher(self._resources, self._sender, self._memory, self._judge, self._log, time)
+    @contextmanager
+    def _forks(self) -> Iterator[Callable[[Case | None], Resources]]:
+        """Gives resources for other lanes. Whatever happens, what those have made is deleted later."""
+        forks: list[Resources] = []
+
+        def fork(base: Case | None) -> Resources:
+            forks.append(self._resources.fork(base))
+            return forks[-1]
+
+        try:
+            yield fork
+        finally:
+            for other in forks:
+                self._resources.join(other)
+
+    def _reacher(self, time: TimeLimit, resources: Resources | None = None) -> Reacher:
+        return Reacher(resources or self._resources, self._sender, self._memory, self._judge, self._log, time)
 
     def _best(self, operation: Operation) -> Case | None:
         if recipes := self._memory.recipes.get(operation):
@@ -215,7 +271,9 @@ class Run:
             self._resources.ledger.abandon()
             notes = [f"{operation.label}: {what}. Exclude it." for operation, what in self._sender.harmful().items()]
             # These go first: the summary shows only a few notes.
-            self.notes[:0] = [note for note in (*notes, *self._health.notes()) if note not in self.notes]
+            self.notes[:0] = [
+                note for note in (*notes, *self._health.notes(), *self._investigator.notes()) if note not in self.notes
+            ]
 
     # What the run has found out
 

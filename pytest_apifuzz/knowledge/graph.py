@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,17 @@ from pytest_apifuzz.generate.fields import fields_of
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.links import consumer_of, is_at, written_values
 from pytest_apifuzz.knowledge.names import Words, words
-from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, only_asks, shape, shared_variables, subjects
+from pytest_apifuzz.knowledge.routes import (
+    Routes,
+    Shape,
+    common_length,
+    destroys,
+    is_item,
+    only_asks,
+    shape,
+    shared_variables,
+    subjects,
+)
 from pytest_apifuzz.knowledge.slots import Slot, kind_beside, slot_for
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.spec.schema import Schema
@@ -50,6 +60,25 @@ class Graph:
             for producer in need.producers[:_DRAWN_PER_SLOT]
         )
         return list(dict.fromkeys(edges))
+
+    def unrelated(self, operations: Sequence[Operation]) -> list[list[Operation]]:
+        """The operations in groups, so that no two groups share a collection or need each other's values."""
+        depth = min((common_length(shape(operation), shape(operations[0])) for operation in operations), default=0)
+        merged: dict[Shape, Shape] = {}
+
+        def group_of(operation: Operation) -> Shape:
+            name = shape(operation)[: depth + 1]
+            while merged.get(name, name) != name:
+                name = merged[name]
+            return name
+
+        for operation in operations:
+            for producer in (producer for need in self.needs(operation) for producer in need.producers[:2]):
+                merged[group_of(producer)] = group_of(operation)
+        groups = defaultdict(list)
+        for operation in operations:
+            groups[group_of(operation)].append(operation)
+        return list(groups.values())
 
     def needs(self, operation: Operation) -> list[Need]:
         if operation not in self._needs:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,7 @@ from pytest_apifuzz.knowledge.dictionary import Dictionary
 from pytest_apifuzz.knowledge.graph import Graph
 from pytest_apifuzz.knowledge.names import Words, likeness
 from pytest_apifuzz.knowledge.processors import ResponseProcessor
-from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, refs, sent_by, substitute, target
+from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, fingerprint, refs, sent_by, substitute, target
 from pytest_apifuzz.knowledge.rejected_fields import RejectedFields
 from pytest_apifuzz.knowledge.repairs import Repairs
 from pytest_apifuzz.knowledge.routes import destroys, is_item, noun, only_asks, shape, shared_variables, subjects
@@ -44,13 +44,17 @@ class Memory:
         self._answer_201: set[Operation] = set()
         self._addresses: dict[tuple[Case, str], list[tuple[Case, PathValues]]] = {}
 
-    def remember(self, smallest: Played, fullest: Played | None) -> None:
+    def remember(
+        self, smallest: Played, fullest: Played | None, finish: Callable[[Played], None] = lambda _: None
+    ) -> None:
+        """`finish` waits for a result that the server makes in the background."""
         successes = [smallest, fullest] if fullest else [smallest]
         self.recipes[smallest.case.operation] = [played.case for played in successes]
         self.successes[smallest.case.operation] = smallest
         self.binder.credit(smallest.case)
         self._addresses = {key: found for key, found in self._addresses.items() if found}
         for played in [] if destroys(smallest.case.operation) else successes:
+            finish(played)
             offers = [offer for processor in self._processors for offer in processor(played)]
             self._dictionary.add(played, offers, created=self.created(played), furnished=played is fullest)
 
@@ -66,6 +70,9 @@ class Memory:
 
     def is_recipe(self, case: Case) -> bool:
         return case in self.recipes.get(case.operation, ())
+
+    def is_like_recipe(self, case: Case) -> bool:
+        return fingerprint(case) in map(fingerprint, self.recipes.get(case.operation, ()))
 
     def created(self, played: Played) -> bool:
         operation, status = played.case.operation, played.response.status

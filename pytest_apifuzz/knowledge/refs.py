@@ -43,7 +43,7 @@ class Ref:
     """The path that uses it addresses the very thing that `case` made, not a relation to it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Played:
     """A case that was sent."""
 
@@ -53,6 +53,8 @@ class Played:
     exchange: Exchange
     needs: Mapping[Case, Played]
     number: int
+    overlapped: bool = False
+    """Other requests of ours may have been in flight with it."""
 
     @property
     def response(self) -> Response:

@@ -20,7 +20,7 @@ from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Ident
 from pytest_apifuzz.scenario.pacing import Retries, rate_limiter
 from pytest_apifuzz.scenario.polling import settle
 from pytest_apifuzz.settings import Settings
-from pytest_apifuzz.wire import loops
+from pytest_apifuzz.wire import lanes, loops
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
@@ -81,21 +81,26 @@ class Runner:
         `guard` judges this one request, after the runner's own guards.
         """
         seconds = timeout or step.timeout or self.settings.for_operation(operation or "").timeout
-
-        def poll(request: Request) -> Response:
-            return self._insist(self._admitted(request), step, None, "poll", sequence, seconds).response
-
         request = self._admitted(fill(step, variables, self.transport.base))
         if guard:
             guard(request)
         exchange = self._insist(request, step, operation, origin, sequence, seconds)
-        if step.wait and (
-            settled := settle(exchange.request, exchange.response, time.monotonic() + step.wait, poll, self.pause)
-        ):
-            exchange = replace(exchange, settled=settled)
+        if step.wait:
+            exchange = replace(exchange, settled=self.await_result(exchange, step.wait, seconds))
         if step.delay and exchange.response.status:
             self._sleep(max(min(step.delay, self._seconds_left()), 0))
         return exchange
+
+    def await_result(
+        self, exchange: Exchange, seconds: float, timeout: float, pause: Callable[[float], bool] | None = None
+    ) -> Response | None:
+        """The resource that the request creates in the background, if it can be had within these seconds."""
+
+        def poll(request: Request) -> Response:
+            step = Step("GET", request.target, identity=exchange.identity)
+            return self._insist(self._admitted(request), step, None, "poll", exchange.sequence, timeout).response
+
+        return settle(exchange.request, exchange.response, time.monotonic() + seconds, poll, pause or self.pause)
 
     def run(
         self, scenario: Scenario, *, values: Mapping[str, Any] = _NONE, watch: Callable[[Execution], None] | None = None
@@ -194,7 +199,8 @@ class Runner:
 
     def _sleep(self, seconds: float) -> None:
         on_loop = self.transport.in_process and self.transport.name != "wsgi"
-        (loops.pause if on_loop else time.sleep)(seconds)
+        with lanes.waiting():
+            (loops.pause if on_loop else time.sleep)(seconds)
 
 
 def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) -> Any:

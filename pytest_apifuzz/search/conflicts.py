@@ -30,7 +30,7 @@ class _Conflict(NamedTuple):
 class Conflicts:
     name = "lifecycle"
     phase: Phase = "sequences"
-    share = 0.6
+    share, divides = 0.6, False
 
     def __call__(self, probe: Probe) -> None:
         for case, circumstance, apart in _conflicts(probe) if probe.reached else ():

@@ -49,7 +49,7 @@ class _Example(NamedTuple):
 class Examples:
     name = "examples"
     phase: Phase = "reach"
-    share = 0.6
+    share, divides = 0.6, False
 
     def __call__(self, probe: Probe) -> None:
         base, inputs = probe.base, probe.operation.inputs

@@ -29,7 +29,7 @@ _MOST_REPEATS = 16
 class Fuzz:
     name = "fuzz"
     phase: Phase = "fuzz"
-    share = 3
+    share, divides = 3, True
 
     def __call__(self, probe: Probe) -> None:
         shrinkable = [operator for operator in probe.test.operators if operator.name not in MILDER]
@@ -45,7 +45,7 @@ class Fuzz:
             if not probe.exhausted:
                 send_variant(probe, reduce(apply, picked, probe.base))
         # Each draw gives two cases. Against the clock, few are drawn at a time.
-        expected = _HURRIED_DRAWS if probe.settings.time else math.ceil(probe.budget.cases / 2) + 1
+        expected = _HURRIED_DRAWS if probe.settings.time or probe.lane else math.ceil(probe.budget.cases / 2) + 1
         for drawn in draws(cases_for(probe.operation, symbols=True), probe.seed, expected):
             repeats += 1
             # Hypothesis also draws the string literals of the user's modules, and one may be a token.

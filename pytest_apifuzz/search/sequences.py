@@ -26,7 +26,7 @@ _MOST_SEQUENCES = 40
 class Sequences:
     name = "sequences"
     phase: Phase = "sequences"
-    share = 1.5
+    share, divides = 1.5, True
 
     def __call__(self, probe: Probe) -> None:
         resources = resources_of(probe)[:_MOST_RESOURCES]
@@ -40,9 +40,9 @@ class Sequences:
             if probe.exhausted:
                 break
             if number == len(writes):
-                more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.seed)
+                more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.test.seed)
                 orders = list(dict.fromkeys([*orders, *(_until_gone(order, writes) for order in more)]))
-            if number < len(orders):
+            if number < len(orders) and probe.claim(orders[number]):
                 _play(probe, resources, [writes[index] for index in orders[number]])
 
 

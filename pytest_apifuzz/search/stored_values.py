@@ -16,12 +16,16 @@ from pytest_apifuzz.settings import CRASHES, Phase
 class StoredValues:
     name = "stored-values"
     phase: Phase = "sequences"
-    share = 1
+    share, divides = 1, True
 
     def __call__(self, probe: Probe) -> None:
         base = probe.base
         made = next(iter(resources_of(probe)), None)
-        if not made or probe.memory.facts.get(("read back", made.operation, probe.operation)):
+        if (
+            not made
+            or probe.is_slow(made.operation)
+            or probe.memory.facts.get(("read back", made.operation, probe.operation))
+        ):
             return
         if (listing := probe.reads.reader(made, listing=True)) and listing.operation is probe.operation:
             base = probe.reads.showing(made, exactly=True)(made)[-1]
@@ -30,10 +34,12 @@ class StoredValues:
             return substitute(base, {made: create}).copy()
 
         fixed = probe.fixed_places(made)
-        for change in sweep(made, probe.test.operators):
+        for number, change in enumerate(sweep(made, probe.test.operators)):
             if probe.exhausted:
                 return
             if change.breaks_schema or change.pointer[0] != "body" or isinstance(made.get(change.pointer), Ref):
+                continue
+            if not probe.claim(number):
                 continue
             create = apply(made, change)
             if any(create.get(pointer) != made.get(pointer) for pointer in fixed):

@@ -13,7 +13,7 @@ from pytest_apifuzz.settings import Phase
 class Sweep:
     name = "sweep"
     phase: Phase = "sweep"
-    share = 7
+    share, divides = 7, True
 
     def __call__(self, probe: Probe) -> None:
         rejected_fields, crash_hints = probe.memory.rejected_fields, probe.memory.crash_hints

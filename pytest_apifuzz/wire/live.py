@@ -11,7 +11,6 @@ import io
 import re
 import socket
 import ssl
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -156,6 +155,7 @@ class _ExactAdapter(HTTPAdapter):
                 adapter.connected = adapter.connecting = True
                 super().connect()
                 adapter.connecting = False
+                self.is_verified = True  # else urllib3 warns at each request of `insecure`, which the user chose
 
             def putrequest(self, method: str, url: str, **options: Any) -> None:
                 # urllib3 is given "/", because it would re-quote the real target and cut it at "#".
@@ -222,10 +222,9 @@ class LiveChannel(NetworkChannel):
             return _failure(error, incoming, self._adapter.connecting)
 
     def _open(self, outgoing: Outgoing) -> urllib3.BaseHTTPResponse:
-        with warnings.catch_warnings(action="ignore", category=exceptions.InsecureRequestWarning):
-            if outgoing.hooks:
-                return _Challenged(self._adapter, outgoing).open()
-            return self._adapter.open(outgoing, dict(outgoing.headers.values()))
+        if outgoing.hooks:
+            return _Challenged(self._adapter, outgoing).open()
+        return self._adapter.open(outgoing, dict(outgoing.headers.values()))
 
 
 def _root(error: BaseException) -> BaseException:

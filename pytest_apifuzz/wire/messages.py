@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -103,6 +103,8 @@ class Response(_Message):
     truncated: bool = False
     """The body was cut off by us, at the size limit or because it is a stream."""
     crash: Crash | None = None
+    in_flight: int = field(default=1, compare=False)
+    """How many of our requests the server had when this one was sent, with this one."""
 
     @property
     def ok(self) -> bool:

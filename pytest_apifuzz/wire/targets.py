@@ -8,7 +8,7 @@ import ipaddress
 import re
 import sys
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -55,14 +55,16 @@ def open_transport(
     if target is None and settings.app:
         target = load_app(settings.app)
     if target is None or isinstance(target, str):
-        return Transport(base_url(settings, api, recorded, given=target), _live_channel(settings), settings.timeout)
+        return _live_transport(base_url(settings, api, recorded, given=target), settings)
     client = adopt_client(target)
     live = None if client else _live_server_url(target)
     base = _checked(live or settings.url or (client and client.base) or _APP_ORIGIN)
     adopts_path = bool(live or not settings.url) and not base_path(base)
     if adopts_path:
         base += base_path(api.server if api else recorded or "")
-    channel = client.channel if client else _live_channel(settings) if live else _app_channel(target)
+    if live:
+        return _live_transport(base, settings, adopts_path=adopts_path)
+    channel = client.channel if client else _app_channel(target)
     return Transport(base, channel, settings.timeout, client.session if client else None, adopts_path)
 
 
@@ -88,6 +90,11 @@ def _live_server_url(target: object) -> str | None:
     url: Any = getattr(target, "url", target)
     text = str(url() if _accepts(url, 0) else url)
     return text if _is_url(text) else None
+
+
+def _live_transport(base: str, settings: Settings, *, adopts_path: bool = False) -> Transport:
+    new_channel = partial(_live_channel, settings)
+    return Transport(base, new_channel(), settings.timeout, adopts_path=adopts_path, new_channel=new_channel)
 
 
 def _live_channel(settings: Settings) -> Channel:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from string import punctuation
 from urllib.parse import quote, urlsplit
 
 from pytest_apifuzz.errors import Unsendable, UsageError
 from pytest_apifuzz.spec.model import Api, base_path
-from pytest_apifuzz.wire import loops
+from pytest_apifuzz.wire import lanes, loops
 from pytest_apifuzz.wire.channel import RESPONSE_LIMIT, Channel, Outgoing
 from pytest_apifuzz.wire.credentials import Credentials, Session
 from pytest_apifuzz.wire.messages import TOKEN, Request, Response
@@ -39,7 +41,7 @@ def split_origin(url: str) -> tuple[str, str]:
 
 @dataclass(eq=False)
 class Transport:
-    """For one thread at a time."""
+    """For one thread at a time, or for lanes if it has `new_channel`."""
 
     base: str
     channel: Channel
@@ -48,9 +50,11 @@ class Transport:
     """The headers and cookies that the suite's own client would add."""
     adopts_path: bool = False
     """Whether the user named no base path, so that the document's applies."""
+    new_channel: Callable[[], Channel] | None = None
+    """Gives one more for each request that is in flight at the same time."""
 
     def __post_init__(self) -> None:
-        self._mounting = Mounting(self.channel)
+        self._mounting, self._idle = Mounting(self.channel), [self.channel]
 
     @property
     def name(self) -> str:
@@ -95,7 +99,17 @@ class Transport:
             self.base = split_origin(self.base)[0] + base_path(api.server)
 
     def close(self) -> None:
-        self.channel.close()
+        for channel in self._idle:
+            channel.close()
+
+    @contextmanager
+    def channel_taken(self) -> Iterator[Channel]:
+        """The one that was used last. Other requests get another meanwhile."""
+        channel = self._idle.pop() if self._idle or not self.new_channel else self.new_channel()
+        try:
+            yield channel
+        finally:
+            self._idle.append(channel)
 
     def _patience(self, response: Response) -> float:
         """Seconds for which it is worth asking again. Silence gets less, since the address may simply be wrong."""
@@ -111,7 +125,9 @@ class Transport:
             credentials.add_to(outgoing)
             outgoing.certificate = credentials.certificates.holder(request)
         if not self.in_process:
-            response = self.channel.exchange(outgoing)
+            with self.channel_taken() as channel, lanes.sending() as in_flight:
+                response = channel.exchange(outgoing)
+            response = replace(response, in_flight=in_flight) if in_flight > 1 else response
         elif mounting:
             response = mounting.exchange(outgoing, _escaped(path))
         else:  # A document may be below a base path that only it will tell, and apart from the operations.

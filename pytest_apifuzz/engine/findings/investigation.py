@@ -45,6 +45,7 @@ class Investigator:
         """For each fault, the sets of fields that are known to bring it about."""
         self._unconfirmed: dict[object, list[Callable[[], None]]] = {}
         """Sightings that did not recur, each as the way to report it. A later one of its group may do better."""
+        self._under_load: dict[tuple[Operation, str], None] = {}
         self._reported: set[tuple[Operation, str]] = set()
 
     @contextmanager
@@ -80,6 +81,8 @@ class Investigator:
         edits = minimiser.edits
         try:
             if any(minimiser.is_explained_by(fields) for fields in known):
+                return
+            if candidate.played.overlapped and not self._recurs_alone(candidate, time):
                 return
             if candidate.fault.oracle in CRASHES and len(edits) > 1:
                 budget.time = TimeLimit(max(budget.time.until, self._run_time.share(_CRASH_SHARE).until))
@@ -127,6 +130,17 @@ class Investigator:
         costly = minimiser.sticky or (time.hurried and candidate.fault.oracle in CRASHES)
         if played or costly or len(sightings) >= _MOST_SIGHTINGS:
             close_group()
+
+    def _recurs_alone(self, candidate: Candidate, time: TimeLimit) -> bool:
+        if self.confirmer.confirm(candidate, candidate.played.case, _shrinking(time))[1]:
+            return True
+        self._under_load[candidate.operation, candidate.fault.oracle] = None
+        return False
+
+    def notes(self) -> Iterator[str]:
+        if seen := [f"{oracle} in {op.label}" for op, oracle in self._under_load if not self.has_finding(op, oracle)]:
+            named = ", ".join(seen[:3]) + (f" and {len(seen) - 3} more" if seen[3:] else "")
+            yield f"not reported, because it was seen only while our requests overlapped: {named}"
 
     def _echoes_invalid_input(self, fault: Fault, played: Played) -> bool:
         """That an invalid value was accepted is the fault. That it comes back as it was stored is no second one."""

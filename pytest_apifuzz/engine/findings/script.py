@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pytest_apifuzz.engine.server.sender import CREATION_WAIT
+from pytest_apifuzz.engine.server.jobs import CREATION_WAIT
 from pytest_apifuzz.generate.case import Pointer, map_leaves
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.knowledge.refs import LAST_SEGMENT, Played, Ref, Selector

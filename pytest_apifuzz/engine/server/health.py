@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 
 from pytest_apifuzz.engine.results import Environment
+from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable
 from pytest_apifuzz.oracles.outages import is_declined
 from pytest_apifuzz.scenario.guards import Guard
@@ -23,10 +25,12 @@ _MOST_POSTPONED = 1 / 3
 
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, overlap: Overlap) -> None:
+        self.overlap = overlap
         self.env: Environment
         self.reached: set[Operation] = set()
         self.is_admitted = False
+        self._alone_because = ""
         self.postponed: dict[Operation, Response] = {}
         """The operations of which a request was told to come back later, and so was never answered."""
         self.broken_since: float | None = None
@@ -55,6 +59,7 @@ class Health:
         patience, runner = time.monotonic() + _RESTART_WAIT, self.env.runner
         while True:
             exchange = runner.send(step, origin=origin, operation=operation.label, sequence=sequence, guard=guard)
+            self.overlap.note(exchange)
             if exchange.response.failure != "unreachable":
                 self._last = exchange
                 return exchange
@@ -65,6 +70,26 @@ class Health:
                 self._last = None
                 raise RunStopped(f"the server went away after {last} and did not come back in {_RESTART_WAIT} s")
             time.sleep(0.25)
+
+    def lanes(self) -> int:
+        """How many may send at once just now."""
+        runner, wanted = self.env.runner, self.overlap.lanes
+        if wanted > 1 and (self.env.isolate or not runner.transport.new_channel):
+            self._alone_because = "the target is an app or a test client, or apifuzz_isolate gives it one transaction"
+            return 1
+        if wanted > 1 and not self._takes_two_connections:
+            self._alone_because = "the server does not answer on a second connection"
+            self.overlap.end()
+        return self.overlap.lanes
+
+    @cached_property
+    def _takes_two_connections(self) -> bool:
+        """A server with one thread stays with a connection that is kept alive, and lets all others wait."""
+        step = next(iter(self._witnesses.values()), Step("OPTIONS", "/"))
+        with self.env.runner.transport.channel_taken(), suppress(Forbidden, Unsendable):
+            timeout = 1 + 5 * self.overlap.usual_seconds
+            return not self.env.runner.send(step, origin="setup", timeout=timeout).response.failure
+        return True
 
     def look(self, operation: Operation, target: str) -> Response | None:
         """A read for the sake of safety, past any cache. None if it may not be sent."""
@@ -100,6 +125,8 @@ class Health:
             raise shut_out(limited[-1])
 
     def notes(self) -> Iterator[str]:
+        if self._alone_because and self.env.runner.settings.concurrency:
+            yield f"requests were sent one at a time, because {self._alone_because}"
         if labels := [operation.label for operation in self.postponed]:
             named = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if labels[3:] else "")
             yield (

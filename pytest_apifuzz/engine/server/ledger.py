@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from weakref import WeakSet
 
 from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
 from pytest_apifuzz.knowledge.refs import Played, refs
 from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.wire import lanes
 
 _MOST_STUBBORN = 500
 
@@ -70,13 +71,16 @@ class Ledger:
         for child in [other for other in self._created if made in _parents(other)]:
             self._orphans[child] = self._created.pop(child)
 
-    def delete(self, sparing: Collection[Played]) -> None:
+    def delete(self, wanted: Callable[[Played], bool]) -> None:
         """Newest first, so children go before their parents."""
-        self._delete_orphans()
-        for made in [made for made in reversed(self._created) if made not in sparing]:
+        with lanes.uninterrupted():
+            self._delete_orphans()
+        for made in [made for made in reversed(self._created) if wanted(made)]:
+            if made not in self._created:  # another lane has deleted its parent
+                continue
             age = time.time() - made.exchange.started
             why, operation = self._remover.delete(made, self._created[made]), made.case.operation
-            update = self._created.pop(made)
+            update = self._created.pop(made, None)
             if not why:
                 self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
             # Only a younger one than any that was ever found may be hidden by the server's lag.
@@ -92,7 +96,7 @@ class Ledger:
                 self._leave(made, why)
             else:
                 self._stubborn[made] = update
-            if len(self._stubborn) >= _MOST_STUBBORN:
+            if len(self._stubborn) >= _MOST_STUBBORN and not lanes.are_running():
                 self._try_again()
 
     def insist(self) -> None:

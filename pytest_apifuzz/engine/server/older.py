@@ -70,14 +70,18 @@ class OlderRecords:
                 if older := self._read(operation, target):
                     self._lists.append(_List(operation, target, older))
 
+    def watches(self, case: Case, keyless: bool, adds: bool) -> bool:
+        operation = case.operation
+        has_room = keyless and bool(self._lists) and self._watches[operation] < _MOST_WATCHES
+        return has_room and not _traits(case, adds) <= self._watched[operation]
+
     @contextmanager
     def watching(self, case: Case, *, keyless: bool, adds: bool) -> Iterator[list[Response]]:
         """Goes around a write, whose answer is to be put in the list. Raises `Forbidden` for a known culprit."""
         operation, answers = case.operation, list[Response]()
         if keyless and operation in self.culprits:
             raise Forbidden(self.culprits[operation])
-        traits = _traits(case, adds) if keyless and self._lists else set()
-        is_new = not traits <= self._watched[operation] and self._watches[operation] < _MOST_WATCHES
+        is_new = self.watches(case, keyless, adds)
         watched = self._nearest(operation) if is_new else []
         before = [self._settled(listing) for listing in watched]
         yield answers
@@ -85,7 +89,7 @@ class OlderRecords:
             return
         for listing in self._lists or ():
             listing.latest = None
-        self._watched[operation] |= traits if is_new else set()
+        self._watched[operation] |= _traits(case, adds) if is_new else set()
         self._watches[operation] += is_new
         for listing, old in zip(watched, before, strict=True):
             listing.latest = new = self._read(listing.operation, listing.target)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from pytest_apifuzz.engine.server.ledger import Ledger
 from pytest_apifuzz.engine.server.provenance import is_far_fetched
 from pytest_apifuzz.engine.server.removal import Remover
 from pytest_apifuzz.engine.server.sender import Blocked, Sender
 from pytest_apifuzz.engine.server.settling import NO_CACHE, settled
+from pytest_apifuzz.engine.server.stock import Stock
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.generate.case import Case, Pointer
 from pytest_apifuzz.knowledge.addressing import subject, whole_subject
@@ -25,16 +27,21 @@ from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, prerequisites, 
 from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, noun, only_asks, shape
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.wire import lanes
 
 Live = dict[Case, Played]
 
 _REMEMBERED_CHANGES = 100
+_STOCK = 24
 
 
 class Resources:
     def __init__(self, sender: Sender, memory: Memory) -> None:
         self._sender, self._memory = sender, memory
         self._live: Live = {}
+        self._own: WeakSet[Played] = WeakSet()
+        """What this lane has made, and so deletes."""
+        self._stock = Stock()
         self._altered: set[Case] = set()
         self._seconds: dict[tuple[Operation, int], float] = {}
         self._changes: deque[Played] = deque(maxlen=_REMEMBERED_CHANGES)
@@ -49,6 +56,50 @@ class Resources:
     @property
     def isolated(self) -> bool:
         return self._sender.env.isolate is not None
+
+    def fork(self, base: Case | None = None) -> Resources:
+        """For another lane. It shares those prerequisites of `base` that its requests leave as they are."""
+        fork = copy.copy(self)
+        fork._own, fork._stock, fork._altered, fork._checked = WeakSet(), Stock(), set(), WeakKeyDictionary()
+        fork._live = {case: self._live[case] for case in (self._unwritten(base) if base else ()) if case in self._live}
+        return fork
+
+    def _unwritten(self, base: Case) -> list[Case]:
+        written = {subject(base), *base.after, *(ref.case for at, ref in refs(base) if at[0] != "path")}
+        if only_asks(base.operation) or (self._memory.routes.may_create(base.operation) and not whole_subject(base)):
+            written = set()
+        return [case for case in ancestry(base) if written.isdisjoint((case, *ancestry(case)))]
+
+    def join(self, fork: Resources) -> None:
+        """Take over what another lane has left."""
+        self._own |= fork._own
+        self._live |= {c: p for c, p in fork._live.items() if c not in self._live and p in fork._own}
+        self._altered |= fork._altered
+
+    def lacks_any(self, case: Case) -> bool:
+        return any(needed not in self._live for needed in prerequisites(case))
+
+    def is_pending(self, write: Played) -> bool:
+        return write in self._sender.jobs.pending
+
+    def is_slow(self, operation: Operation) -> bool:
+        return operation in self._sender.jobs.slow
+
+    def prepare_for_use(self, made: Played) -> None:
+        """Wait for a new recipe's result. If that is slow, have more of its kind made meanwhile."""
+        self._stock_up(made.case, made.needs)
+        self._sender.jobs.finish(made)
+
+    def _stock_up(self, create: Case, needs: Mapping[Case, Played]) -> None:
+        def send() -> Played:
+            self._account_for(played := self._sender.send(create.copy(), needs, "setup", self._sequence))
+            return played
+
+        memory, operation = self._memory, create.operation
+        if self.is_slow(operation) and not (self.isolated or lanes.are_running()) and memory.is_like_recipe(create):
+            size = _STOCK if memory.deletion(create) else _STOCK // 3 if memory.about(create, "GET") else 0
+            with suppress(Blocked, Forbidden, Unsendable):
+                self._stock.fill(create, needs, size if memory.routes.may_create(operation) else 0, send)
 
     def play(self, case: Case, origin: str, doubted: Callable[[Played], bool] | None = None) -> Played:
         """Send the case, after those of its prerequisites that do not exist now.
@@ -140,6 +191,12 @@ class Resources:
             needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent)
             if not needs[needed].succeeded and needed not in case.after:
                 raise Blocked(live.pop(needed))
+            self._sender.jobs.finish(needs[needed])
+        if origin == "setup" and self.is_slow(case.operation):
+            self._stock_up(case, needs)
+            if ordered := self._stock.take(case, needs):
+                live[case] = ordered
+                return ordered
         played = live[case] = self._sender.send(case, needs, origin, self._sequence)
         sent.append(played)
         if origin in ("setup", "reach") and played.succeeded:
@@ -161,6 +218,7 @@ class Resources:
         creates = played.succeeded and self._memory.created(played) and not (updates and operation.method == "PUT")
         if creates or self._puts_anew(played):
             self.ledger.add(played)
+            self._own.add(played)
             return
         self._writes += 1
         if played.succeeded and not destroys(operation):
@@ -247,13 +305,17 @@ class Resources:
 
     def tidy(self) -> None:
         """Delete all but the unaltered resources of recipes, which later items share. Undo the writes without a key."""
-        undone = self._sender.undo.restore()
+        with lanes.uninterrupted():
+            undone = self._sender.undo.restore()
         self._forget(*(case for case in self._live if case.operation in undone))
-        self._forget(*self._altered, *(case for case in self._live if not self._memory.is_recipe(case)))
+        # To delete what is still being made, we would have to wait for it.
+        done = (case for case, played in self._live.items() if not (self.is_pending(played) and played in self.ledger))
+        self._forget(*self._altered, *(case for case in done if not self._memory.is_recipe(case)))
         self._altered.clear()
         in_use = {needed for played in self._live.values() for needed in played.needs}
         self._forget(*(case for case in self._live if case.operation.safe and case not in in_use))
-        self.ledger.delete(sparing=set(self._live.values()))
+        kept = (live := set(self._live.values())) | self._stock.kept(live)
+        self.ledger.delete(lambda made: made in self._own and made not in kept)
 
     def remove_all(self, maker: Operation) -> bool:
         """Delete all that this operation has made. Returns whether nothing of that is left."""
@@ -263,10 +325,16 @@ class Resources:
         self.tidy()
         return maker not in self.ledger.undeletable
 
+    def leave(self) -> None:
+        """Delete what this lane has made."""
+        self._live.clear()
+        self._stock = Stock()
+        self.tidy()
+
     def clear(self) -> None:
         """Delete everything."""
-        self._live.clear()
-        self.tidy()
+        self.leave()
+        self._sender.jobs.finish_all()
         self.ledger.insist()
         self._sender.undo.forget()
 
@@ -279,7 +347,7 @@ class Resources:
             yield
         finally:
             self._live, self._altered = shared, altered
-        self.ledger.delete(sparing=earlier)
+        self.ledger.delete(lambda made: made not in earlier and not self.is_pending(made))
 
     def _send_about(self, made: Played, case: Case, origin: str) -> Played:
         """Send a case about a resource, whether or not that is still shared."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.server.health import Health
+from pytest_apifuzz.engine.server.jobs import Jobs
 from pytest_apifuzz.engine.server.older import OlderRecords
+from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
 from pytest_apifuzz.engine.server.undo import Undo
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
@@ -26,9 +28,9 @@ from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Api, Operation
+from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request, Response
 
-CREATION_WAIT = 20
 _SETTLE_SECONDS = 2
 
 
@@ -41,14 +43,16 @@ class Blocked(Exception):
 
 class Sender:
     def __init__(
-        self, api: Api, settings: Settings, memory: Memory, *, shared: bool, is_due: Callable[[Operation], bool]
+        self, api: Api, settings: Settings, memory: Memory, *, processes: int, is_due: Callable[[Operation], bool]
     ) -> None:
-        """`shared`: other workers use the server too. `is_due`: whether an operation's own test is running."""
+        """`processes` share the server. `is_due` says whether an operation's own test is running."""
+        shared = processes > 1
         self._api, self._settings, self._routes, self._shared = api, settings, memory.routes, shared
         self._scope = Scope(api.operations)
         self._numbers = itertools.count()
-        self.health = Health()
-        self.reached = self.health.reached
+        self.health = Health(Overlap(settings, processes))
+        self.reached, self.overlap = self.health.reached, self.health.overlap
+        self.jobs = Jobs(lambda: self.env.runner)
         self.older = OlderRecords(self._lists, self.health.look)
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
         evidence = Evidence(memory.recipes, self._is_absent, self.older.holds, self.older.has_key, is_due)
@@ -86,8 +90,7 @@ class Sender:
         if routed and routed is not operation and len(routed.path_names) < len(operation.path_names):
             raise Unsendable(f"this path belongs to {routed.label}")
         keyless = self.safety.vouch(case, path)
-        if not operation.safe and ("202" in operation.answers or operation not in self.reached):
-            step = replace(step, wait=CREATION_WAIT)
+        may_start_job = not operation.safe and ("202" in operation.answers or operation not in self.reached)
 
         def guard(request: Request) -> None:
             if (request.method, request.path) != (operation.method, path):
@@ -100,7 +103,10 @@ class Sender:
         exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
         if case.identity == "user":
             self.health.note(operation, step, exchanged)
-        return Played(case, sent, exchanged, needs, next(self._numbers))
+        played = Played(case, sent, exchanged, needs, next(self._numbers), lanes.are_running())
+        if may_start_job:
+            self.jobs.add(played)
+        return played
 
     def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
         def resolve(_: Pointer, leaf: Any) -> Any:
@@ -121,15 +127,18 @@ class Sender:
             if may_undo and operation.method != "POST":
                 raise Forbidden("its change cannot be undone while other workers share the server")
             return exchange()
-        self.older.survey()
-        if may_undo:
-            try:
-                self.undo.prepare(sent, path)
-            except Forbidden as error:
-                raise Forbidden(f"{error}; {self.safety.advice}") from None
-        with self.older.watching(sent, keyless=keyless, adds=adds) as answers:
-            exchanged = exchange()
-            answers.append(exchanged.response)
+        with lanes.uninterrupted():
+            self.older.survey()
+        # What another lane does meanwhile would pass for this write's effect, or for the original.
+        with lanes.uninterrupted() if may_undo or self.older.watches(sent, keyless, adds) else nullcontext():
+            if may_undo:
+                try:
+                    self.undo.prepare(sent, path)
+                except Forbidden as error:
+                    raise Forbidden(f"{error}; {self.safety.advice}") from None
+            with self.older.watching(sent, keyless=keyless, adds=adds) as answers:
+                exchanged = exchange()
+                answers.append(exchanged.response)
         return exchanged
 
     def _vouch_for_adjusted(self, request: Request) -> None:

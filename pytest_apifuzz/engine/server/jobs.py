@@ -1,0 +1,48 @@
+"""Writes that the server finishes in the background. Each is awaited only when something needs its result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.scenario.runner import Runner
+from pytest_apifuzz.spec.model import Operation
+
+CREATION_WAIT = 20
+_MOST_PENDING = 200
+
+
+class Jobs:
+    def __init__(self, runner: Callable[[], Runner]) -> None:
+        self._runner = runner
+        self.pending: dict[Played, None] = {}
+        self.slow: set[Operation] = set()
+        """The operations whose result we have had to wait for."""
+
+    def add(self, write: Played) -> None:
+        self.pending[write] = None
+        if write.case.operation not in self.slow or not write.response.ok:
+            self.finish(write)
+        elif len(self.pending) > _MOST_PENDING:
+            self.finish(next(iter(self.pending)))
+
+    def finish(self, write: Played) -> None:
+        if write not in self.pending:
+            return
+        runner, exchange, operation = self._runner(), write.exchange, write.case.operation
+
+        def pause(seconds: float) -> bool:
+            self.slow.add(operation)
+            return runner.pause(seconds)
+
+        seconds = exchange.started + exchange.response.seconds + CREATION_WAIT - time.time()
+        timeout = runner.settings.for_operation(operation.label).timeout
+        write.exchange = replace(exchange, settled=runner.await_result(exchange, seconds, timeout, pause))
+        self.pending.pop(write, None)
+
+    def finish_all(self) -> None:
+        """A server is taken to finish the jobs of one operation in their order."""
+        for write in {write.case.operation: write for write in self.pending}.values():
+            self.finish(write)
