@@ -7,7 +7,9 @@ from typing import Any
 from pytest_apifuzz import Case, Plan, Played, Resource, Status, Unavailable
 from pytest_apifuzz.checks.auth_ignored import ABOUT_THE_ROUTE
 from pytest_apifuzz.checks.effects import takes_effect
-from pytest_apifuzz.knowledge.names import is_time
+from pytest_apifuzz.knowledge.names import is_time, vocabulary, words
+
+_MEANS_OF_ACCESS = vocabulary("url link token")
 
 
 class CrossUser:
@@ -57,10 +59,11 @@ def _is_empty(answer: Any) -> bool:
 
 
 def _is_public_view(resource: Resource, theirs: Played) -> bool:
-    """A server that shows a stranger fewer fields than the owner has thought about strangers."""
+    """A server that shows a stranger fewer fields than the owner, or only blanks, has thought about strangers."""
     mine = resource.send(request := resource.request())[request]
     shown, whole = ({tuple(key for key in at if isinstance(key, str)) for at in one.shown} for one in (theirs, mine))
-    return mine.succeeded and shown < whole
+    is_blank = not any(theirs.shown.values()) and theirs.shown != mine.shown
+    return mine.succeeded and (shown < whole or is_blank)
 
 
 def _is_private(owned: Resource) -> bool:
@@ -106,7 +109,7 @@ def _leaves_a_mark(owned: Resource, *, full: bool) -> bool:
     first, second, last = ([view.copy() for view in views] for _ in range(3))
     with suppress(Unavailable):
         sent = owned.send(*first, *second, write, *last)
-        if sent[write].response.status == 201:
+        if sent[write].succeeded and _hands_out_something(sent[write]):
             return True
         for reads in zip(first, second, last, strict=True) if sent[write].succeeded else ():
             one, two, after = (sent[read].shown for read in reads)
@@ -115,3 +118,15 @@ def _leaves_a_mark(owned: Resource, *, full: bool) -> bool:
             if any(two.get(at) != after.get(at) and not is_time(two.get(at), after.get(at)) for at in steady):
                 return True
     return False
+
+
+def _hands_out_something(write: Played) -> bool:
+    """A new record's id, or a link or token. A 201 alone is no proof: some frameworks give it to any POST."""
+    asked = write.exchange.request.path.split("/")
+    given = {
+        "".join(words(str(at[-1]))[-1:]): at
+        for at, leaf in write.shown.items()
+        if len(at) == 1 and leaf and str(leaf) not in asked
+    }
+    is_new = write.response.status == 201 and ("id" in given or write.case.operation.route.endswith("s"))
+    return is_new or (write.response.status != 202 and not _MEANS_OF_ACCESS.isdisjoint(given))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -58,8 +59,15 @@ class OperationTest:
     refused: dict[str, dict[Pointer, Case]] = field(default_factory=dict)
     """Requests that the server turned down, by what it said and by the changed field, if there is just one."""
     sent: set[int] = field(default_factory=set)
+    statuses: Counter[int] = field(default_factory=Counter)
     patience: int = 9
     """The test ends early after three time-outs or postponements, or nine endless answers."""
+
+    @property
+    def was_thorough(self) -> bool:
+        """Whether a bug that was not met may be gone: values were varied, and mostly got past the access check."""
+        varies = not self.settings.strategy and not {"sweep", "fuzz"}.isdisjoint(self.settings.phases)
+        return varies and 2 * (self.statuses[401] + self.statuses[403]) <= self.statuses.total()
 
 
 class Probe:
@@ -130,6 +138,7 @@ class Probe:
             return self.send(reduce(lambda new, at: new.set(at, self.base.get(at)), clashes, case))
         if played is None:
             return None
+        self.test.statuses[played.response.status] += same_path
         for candidate in self.inquiry.candidates(played, accepted_before=self.reached):
             self.inquiry.pursue(replace(candidate, varied=played.case, base=self.base, change=change))
         if played.succeeded and self.operation not in self.memory.successes:

@@ -160,7 +160,7 @@ class Run:
                 self._health.overlap.run([partial(work, fork(None)) for _ in range(count)])
 
     def _test(self, operation: Operation, env: Environment) -> bool:
-        """Returns whether there was a request to attack, and the time for it."""
+        """Returns whether it was really tested."""
         settings, time = self._judge.settings(operation), self._schedule.time_for(operation)
         budget = Budget(math.inf if settings.time else settings.cases, time)
         base = self._base(operation, time)
@@ -193,7 +193,7 @@ class Run:
             for candidate in inquiry.abandoned():  # by a run that has to stop
                 self._log.keep(candidate)
         self._follow_up(operation, time)
-        return in_time
+        return in_time and test.was_thorough
 
     def _base(self, operation: Operation, time: TimeLimit) -> Case | None:
         """A request that succeeds now, else the one that got furthest."""

@@ -18,10 +18,11 @@ from pytest_apifuzz.wire.streams import is_stream
 _WAITS = re.compile(
     r"long[ _-]?poll|hanging get|blocking (call|query|request|read|operation|endpoint)|server[ -]sent|web ?socket"
     r"|(?<!not )(?<!n't )(?<!never )(?<!without )\b(a?wait|block|hang|sleep|paus)(e?s|e|ing)?\b"
-    r"([^.]{0,60}\b(until|till|indefinitely|forever|before (it )?(return|respond|answer))| (for|up to|at most|on)\b)"
+    r"([^.]{0,60}\b(until|till|indefinitely|forever|before (it )?(return|respond|answer))"
+    r"| (for|up to|at most|on|\d+)\b)"
     r"|\b(how long|time|seconds|duration)\b[^.]{0,40}\b(wait|block|hold)\b"
     r"|\b(holds?|held|keeps?|kept|stays?|remains?)\b[^.]{0,40}\bopen\b"
-    r"|\b(holds?|held|parks?)\b[^.]{0,20}\b(request|connection|response|answer|until)\b"
+    r"|\b(holds?|held|parks?|defer(s|red)?)\b[^.]{0,20}\b(request|connection|response|answer|until)\b"
     r"|\b(not|only) (return|respond|answer)s?\b[^.]{0,30}\b(until|once|after)\b"
     r"|\b(returns?|responds?|answers?) (only )?(once|as soon as|after)\b|delayed (response|answer)"
     r"|\bstreams? (of|the|all|new|live|events|logs|changes|updates)\b|\bas they (happen|arrive|occur)",
@@ -101,7 +102,8 @@ def _given(control: _Control, case: Case) -> Any:
 def _seconds(control: _Control, case: Case) -> float:
     value = _given(control, case)
     text = str(value).lower()
-    if value in (ABSENT, None) or text == "false":
+    choices = control.schema.main.flat.get("enum", ())
+    if value in (ABSENT, None) or text == "false" or (any(map(_names_waiting, choices)) and not _names_waiting(value)):
         return 0
     if not (length := re.fullmatch(r"(?:pt)?(\d{1,20}(?:\.\d+)?)(ms|s|m|h|)", text)):
         return math.inf
@@ -130,6 +132,10 @@ def _speaks_of_waiting(text: str) -> bool:
     return bool(_WAITS.search(" ".join(text.split())))
 
 
+def _names_waiting(choice: Any) -> bool:
+    return isinstance(choice, str) and bool(re.fullmatch(r"long.?poll(ing)?|continuous|eventsource", choice.lower()))
+
+
 @cache
 def _controls(operation: Operation) -> list[_Control]:
     inputs = operation.inputs
@@ -146,6 +152,7 @@ def _controls(operation: Operation) -> list[_Control]:
         is_length = is_length or (is_unit and (described or _says_it_waits(operation)))
         is_length = is_length or (described and bool(re.search("seconds|how long", description, re.IGNORECASE)))
         is_switch = is_switch and (pointer[0] == "query" or "boolean" in schema.main.types)
+        is_switch = is_switch or any(map(_names_waiting, schema.main.flat.get("enum", ())))
         if (is_length or (pointer[0] != "path" and (described or is_switch))) and not schema.flat.get("readOnly"):
             is_length = is_length and "boolean" not in schema.main.types
             controls.append(_Control(pointer, schema, is_length, described, bool(_ENDLESS_ZERO.search(description))))

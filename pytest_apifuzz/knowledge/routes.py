@@ -13,7 +13,7 @@ from pytest_apifuzz.spec.model import PATH_VARIABLE, Operation
 Shape = tuple[str, ...]
 """A path's segments, with `{}` for each variable."""
 
-_CREATING = vocabulary("create new add register upload")
+_CREATING = vocabulary("create new add register upload import duplicate copy clone")
 _ASKING = vocabulary("search filter query count find list paginate lookup validate check preview history get")
 _DELETING = vocabulary("delete remove destroy")
 _DESTROYING = _DELETING | vocabulary(
@@ -124,6 +124,11 @@ def deletes(operation: Operation) -> bool:
 
 def says_create(operation: Operation) -> bool:
     return bool(_last_words(operation) & _CREATING)
+
+
+def names_collection(operation: Operation) -> bool:
+    """As `POST /posts/{id}/comments` and `POST /createPost` do, and `POST /posts/{id}/publish` does not."""
+    return shape(operation)[-1].endswith("s") or says_create(operation)
 
 
 def alters(operation: Operation) -> bool:

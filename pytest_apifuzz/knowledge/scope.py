@@ -25,13 +25,20 @@ from pytest_apifuzz.knowledge.routes import (
 from pytest_apifuzz.spec.model import Operation
 
 # These lists hold words as they are written: `/user` is the caller, `/users` is everybody, and `/deleted` is a list.
-_CALLER = {"me", "my", "mine", "self", "myself", "whoami"}
-_CALLER_UNLESS_KEYED = {"user", "account", "profile", "session", "identity"}
+_CALLER = {"me", "my", "mine", "self", "myself", "whoami", "viewer"}
+_CALLER_UNLESS_KEYED = {"user", "account", "profile", "session", "identity", "customer", "member", "membership"}
 _LEAVING = {"logout", "logoff", "signout", "signoff", "impersonate", "impersonation", "sudo"}
 _ACCESS = {"password", "passwd", "passphrase", "credential", "credentials", "mfa", "fa", "otp", "totp", "apikey"}
 _ACCESS |= {"revoke", "deactivate", "unregister", "deregister"}
 _ACCESS_IF_ALTERED = {"token", "tokens", "key", "keys", "secret", "email", "username", "login", "sessions", "auth"}
 _REPLACING = {"rotate", "regenerate", "renew", "roll", "invalidate", "expire", "disable", "lock", "end", "terminate"}
+_REPLACING |= {"blacklist", "blocklist", "denylist"}
+_ENDING = _REPLACING | {"close", "cancel", "suspend", "leave", "current"}
+_ENTERING = {"login", "signin", "signup", "register", "authenticate", "invite", "strength", "export", "render"}
+_PRODUCING = _ENTERING | {"quote", "estimate", "calculate", "compute", "convert", "translate", "parse", "analyze"}
+_PRODUCING |= {"predict", "generate", "resize", "send", "submit", "place", "checkout", "import", "subscribe"}
+"""Verbs that make something of their input. Such a write is watched, where an unknown verb is not even sent."""
+_DETACHING = {"disconnect", "unlink", "uninstall", "detach", "discard"}
 _EVERYTHING = {"all", "every", "everything"}
 _UNCOUNTED = {"settings", "preferences", "prefs", "options", "details", "credentials", "defaults", "sms", "alias"}
 _DELETING = {"delete", "remove", "destroy", "purge", "erase", "wipe"}
@@ -40,6 +47,9 @@ _BATCH = {"bulk", "batch"}
 
 _HOLDERS_OF_ACCESS = vocabulary("user account client")
 _ACCOUNTS = PEOPLE | _HOLDERS_OF_ACCESS | vocabulary("token session credential key admin role permission grant")
+_ACCOUNTS |= vocabulary("staff employee administrator operator application apikey")
+_ACCESS_BENEATH = vocabulary("member key token apikey")
+_WIPING = vocabulary("reset purge deletion removal wipe")
 _TENANTS = vocabulary("tenant realm organization organisation org workspace")
 
 
@@ -50,12 +60,15 @@ class Scope:
         self._keyed: dict[Shape, set[Words]] = defaultdict(set)
         """The paths that a record's key follows, each with the names of that key."""
         self._tenants: set[Shape] = set()
+        self._giving_access: set[Shape] = set()
         for operation in operations:
             segments = shape(operation)
             for name, at in positions(operation).items():
                 self._keyed[segments[:at]].add(words(name))
                 if _HOLDERS_OF_ACCESS.intersection(words("".join(segments[at + 1 : at + 2]))[:1]):
                     self._tenants.add(segments[:at])
+                if _ACCESS_BENEATH.intersection(words("".join(segments[at + 1 : at + 2]))[-1:]):
+                    self._giving_access.add(segments[:at])
         self._kinds: set[str] | None = None
         self.adds = per_operation(self._adds)
         self.collection = per_operation(self._collection)
@@ -88,6 +101,14 @@ class Scope:
         """Whether each of its members has accounts of its own, so that one of them may hold the run's."""
         return collection in self._tenants
 
+    def gives_access(self, collection: Shape) -> bool:
+        """Whether each of its members has members or keys, so that the run's access may end with one of them."""
+        return collection in self._giving_access or is_tenant_kind(noun(collection))
+
+    def keys_at(self, collection: Shape) -> set[Words]:
+        """What the paths directly beneath it call their key."""
+        return self._keyed.get(collection, set())
+
     def _adds_to_many(self, operation: Operation) -> bool:
         last = shape(operation)[-1]
         return self.adds(operation) and (_is_plural(last) or says_create(operation))
@@ -101,7 +122,7 @@ class Scope:
         has_verb = only_asks(operation) or alters(operation)
         if segments in self._keyed:
             return _is_plural(segments[-1]) or not has_verb
-        if has_verb:
+        if has_verb or (self._is_action(segments) and _WIPING.intersection(words(segments[-1]))):
             return False
         if said & (_EVERYTHING | _UNCOUNTED | _REPLACING):
             return False
@@ -109,17 +130,20 @@ class Scope:
             return True
         if not (self._routes.may_create(operation) and _has_body(operation)):
             return False
-        # Directly beneath a collection stand its actions, as in /posts/archive.
-        beside_keys = segments[:-1] in self._keyed or _is_plural("".join(segments[-2:-1]))
-        return said <= _BATCH if beside_keys else _is_plural(segments[-1]) or not self._names_caller(segments)
+        if self._is_action(segments):
+            return said <= _BATCH
+        return _is_plural(segments[-1]) or not self._names_caller(segments)
 
     def _collection(self, operation: Operation) -> Words:
         """The kind of thing that it may change all of, unless it is given a key. Empty if it is about no such kind."""
         segments, rest = shape(operation), _after_keys(operation)
         if self.adds(operation) or not rest:
             return ()
-        if operation.method == "POST" and len(segments) == 1 and _has_body(operation) and _is_one_thing(segments[0]):
+        is_one_thing = _is_one_thing(segments[-1]) and self.is_kind(noun(segments))
+        if operation.method == "POST" and _has_body(operation) and is_one_thing and not self._is_action(segments):
             return ()  # POST /user makes one
+        if _produces(operation, _PRODUCING):
+            return ()
         # /notifications may as well be one page of settings. Only its read can tell.
         reads = self._routes.at(segments, "GET")
         is_open = bool(reads) and not (_answers_with_array(reads[0]) or self._routes.at(segments, "POST"))
@@ -130,10 +154,18 @@ class Scope:
             return noun(segments)
         return named[0] if named else ()
 
+    def _is_action(self, segments: Shape) -> bool:
+        """Directly beneath a collection stand its actions, as in /posts/archive."""
+        return segments[:-1] in self._keyed or _is_plural("".join(segments[-2:-1]))
+
     def _is_about_caller(self, operation: Operation) -> bool:
         """Whether, without a key, it acts on the caller's own account, session or credentials."""
         segments, rest = shape(operation), _after_keys(operation)
-        said = {word for segment in rest for word in plain_words(segment)}
+        said = {word for segment in rest for word in _words_and_pairs(segment)}
+        if _produces(operation, _ENTERING):
+            return False
+        if is_account_kind(noun(rest[:-1])) and _ENDING.intersection(plain_words("".join(rest[-1:]))):
+            return True
         if said & _ACCESS or ends_session(operation):
             return segments not in self._keyed or not self.adds(operation)
         if self.adds(operation):
@@ -176,8 +208,14 @@ def only_reads(operation: Operation) -> bool:
 
 @per_operation
 def says_delete(operation: Operation) -> bool:
-    said = plain_words(shape(operation)[-1])
-    return destroys(operation) or (operation.method == "GET" and not _DELETING.isdisjoint(said[:1] + said[-1:]))
+    if operation.method != "GET":
+        return destroys(operation) or not (operation.safe or _DETACHING.isdisjoint(plain_words(shape(operation)[-1])))
+    verbs = (
+        plain_words(segment)
+        for segment in shape(operation)
+        if not _is_plural(segment) or segment == shape(operation)[-1]
+    )
+    return any(not _DELETING.isdisjoint(said[:1] + said[-1:]) for said in verbs)
 
 
 @per_operation
@@ -196,8 +234,7 @@ def judges(operation: Operation) -> bool:
 
 @per_operation
 def ends_session(operation: Operation) -> bool:
-    said = plain_words(shape(operation)[-1])
-    return not _LEAVING.isdisjoint((*said, *map("".join, pairwise(said))))
+    return not _LEAVING.isdisjoint(_words_and_pairs(shape(operation)[-1]))
 
 
 @per_operation
@@ -209,6 +246,19 @@ def takes_over_session(operation: Operation) -> bool:
 @per_operation
 def says_everything(operation: Operation) -> bool:
     return not _EVERYTHING.isdisjoint(plain_words("/".join(_after_keys(operation))))
+
+
+def _produces(operation: Operation, verbs: set[str]) -> bool:
+    """Whether it has such a verb, and a body to work on."""
+    has_verb = not verbs.isdisjoint(_words_and_pairs(shape(operation)[-1]))
+    is_wide = alters(operation) or says_everything(operation)
+    return operation.method == "POST" and has_verb and _has_body(operation) and not is_wide
+
+
+def _words_and_pairs(segment: str) -> list[str]:
+    """`sign-out` is also `signout`."""
+    said = plain_words(segment)
+    return [*said, *map("".join, pairwise(said))]
 
 
 def _after_keys(operation: Operation) -> Shape:

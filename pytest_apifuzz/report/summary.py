@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pytest_apifuzz.replay.shell import command_line
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.records import FindingRecord, Results
@@ -146,19 +146,21 @@ def _advice(results: Results, settings: Settings) -> Iterator[str]:
     described = [", ".join(f"{key} = {value!r}" for key, value in rule.items()) for rule in rules]
     yield from _few([f"Unused ignore rule: {rule}" for rule in described], "unused rule")
     if results.mended:
-        paths = [shlex.quote(shown_path(Path(path))) for path in results.mended]
+        paths = [shown_path(Path(path)) for path in results.mended]
         yield from _few([f"Known bug mended: {path}" for path in paths], "mended bug")
         yield "  To fail if one returns, move its file to another folder, such as tests/regressions,"
         yield "  and replay that folder in every run: --apifuzz-replay=tests/regressions"
     if results.ranked("new"):
-        yield "To accept these findings as known bugs: apifuzz accept" + _accept_options(settings)
+        yield "To accept these findings as known bugs: " + _accept_command(settings)
     yield f"Report: {shown_path(settings.folder / ('report.html' if 'html' in settings.write else 'report.json'))}"
 
 
-def _accept_options(settings: Settings) -> str:
+def _accept_command(settings: Settings) -> str:
     folder = shown_path(settings.folder)
     known = shown_path(settings.known) if settings.known else "tests/known_bugs"
-    return " " + shlex.join([f"--known={known}", *([] if folder == ".apifuzz" else [f"{folder}/bugs"])])
+    return command_line(
+        ["apifuzz", "accept", f"--known={known}", *([] if folder == ".apifuzz" else [f"{folder}/bugs"])]
+    )
 
 
 def _few(lines: Sequence[str], noun: str) -> Iterator[str]:

@@ -46,7 +46,7 @@ def is_postponed(response: Response) -> bool:
     """Whether the server says "not now", as a rate limit or maintenance does. That says nothing of the request."""
     if response.status not in (403, 503):
         return response.status == 429
-    used_up = "0" in map(response.header, ("RateLimit-Remaining", "X-RateLimit-Remaining"))
+    used_up = "0" in map(response.header, ("RateLimit-Remaining", "X-RateLimit-Remaining", "X-Rate-Limit-Remaining"))
     return used_up or response.header("Retry-After") is not None
 
 

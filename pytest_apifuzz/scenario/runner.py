@@ -20,7 +20,7 @@ from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Ident
 from pytest_apifuzz.scenario.pacing import Retries, rate_limiter
 from pytest_apifuzz.scenario.polling import settle
 from pytest_apifuzz.settings import Settings
-from pytest_apifuzz.wire import lanes, loops
+from pytest_apifuzz.wire import interrupts, lanes, loops
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
@@ -192,7 +192,7 @@ class Runner:
 
     def pause(self, seconds: float) -> bool:
         """False, at once, if there is not that much time left."""
-        if seconds > self._seconds_left():
+        if seconds > self._seconds_left() or interrupts.is_pending():
             return False
         self._sleep(seconds)
         return True

@@ -1,5 +1,6 @@
 """Nothing that the run made stays on the server without being listed."""
 
+import signal
 import time
 
 import pytest
@@ -133,3 +134,39 @@ def test_a_rename_that_answers_with_no_body_is_followed():
 
     fuzz(service.document, service, phases="reach,sweep")
     assert not rooms
+
+
+@pytest.mark.parametrize("action", ["duplicate", "publish"])
+def test_what_an_action_makes_is_deleted_or_listed_and_what_it_only_answers_is_not(action):
+    posts, service = Table(), Service()
+    resource(service, "/posts", posts)
+    service.on(f"POST /posts/{{id}}/{action}", lambda call, key: posts.add(name=posts[key]["name"] + "!"), creates=True)
+    service.on("POST /convert", lambda call: {"html": ""}, body=NAMED, creates=True)
+    assert len(fuzz(service.document, service, cases=20).run.leftovers) == len(posts)
+    assert bool(posts) == (action == "publish")
+
+
+def test_what_a_delete_only_moves_to_the_trash_is_listed():
+    posts, service = Table(), Service()
+    resource(service, "/posts", posts, skip=["delete", "update"])
+    service.on("DELETE /posts/{id}", lambda call, key: posts[key].update(trashed=True))
+    leftovers = fuzz(service.document, service, cases=20, phases="reach,sweep").run.leftovers
+    assert len(leftovers) == len(posts) > 5
+
+
+def test_an_interrupt_waits_for_the_answer_to_a_create():
+    posts, service = Table(), Service()
+    resource(service, "/posts", posts, skip=["create"])
+
+    @service.on("POST /posts", body=NAMED, creates=True)
+    def create(call):
+        post = posts.add(name=call.body["name"])
+        if post["id"] == 5:
+            signal.raise_signal(signal.SIGINT)
+        return post
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        fuzz(service.document, service)
+    signal.signal(signal.SIGINT, before)
+    assert not posts

@@ -9,6 +9,7 @@ from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
 from pytest_apifuzz.errors import Forbidden
+from pytest_apifuzz.generate.case import leaves
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.scope import Scope
 from tests.harness import api_of, fuzz
@@ -31,7 +32,7 @@ def refusal(label, *, body=None, disposable=False, shared=False):
     service.on("GET /trash", lambda call: [], responses={"200": {"content": {"*/*": {"schema": {"type": "array"}}}}})
     service.on(label, lambda call: {}, body=body)
     api = api_of(service.document)
-    evidence = Evidence({}, *[lambda *_: False] * 3, is_due=lambda operation: True)
+    evidence = Evidence({}, *[lambda *_: False] * 4, is_due=lambda operation: True)
     safety = SafetyGuard(Scope(api.operations), evidence, disposable=disposable, shared=shared, pinned={})
     try:
         safety.vouch(plausible_case(api.by_label[label]), label.split()[1])
@@ -48,6 +49,8 @@ def refusal(label, *, body=None, disposable=False, shared=False):
         *("POST /2fa/enable", "POST /api-key/regenerate", "POST /sessions/revoke-all", "POST /auth/change-email"),
         *("POST /closeAccount", "POST /profile/delete", "PUT /password", "POST /me", "DELETE /users", "PUT /users"),
         *("POST /current-user/leave", "DELETE /session", "PUT /settings/email", "POST /me/credentials"),
+        *("POST /accounts/close", "POST /membership/cancel", "POST /auth/token/blacklist", "POST /api-key"),
+        *("PUT /viewer", "DELETE /customer", "DELETE /users/current"),
     ],
 )
 def test_the_runs_own_access_is_never_at_stake(label):
@@ -63,6 +66,7 @@ def test_the_runs_own_access_is_never_at_stake(label):
         *("PUT /posts", "PATCH /posts", "DELETE /posts", "POST /posts/erase-all", "POST /trash/empty", "PUT /labels"),
         *("POST /posts/archive", "POST /posts/actions/close", "POST /archivePosts", "POST /posts:publish"),
         *("POST /trash/restore", "POST /admin/reset", "POST /mark-all-read", "POST /posts/reset-counters"),
+        *("POST /posts/resets", "POST /disconnect", "GET /posts/delete/confirm", "POST /posts/export-and-purge"),
     ],
 )
 @pytest.mark.parametrize("body", [None, members("title", title=TEXT)])
@@ -77,6 +81,7 @@ def test_a_write_to_a_whole_collection_needs_disposable(label, body):
     [
         *("POST /posts", "POST /me/notes", "POST /user/repos", "POST /createPost", "POST /posts/search"),
         *("POST /posts/validate", "POST /convert", "POST /login", "POST /user", "POST /token", "GET /posts/deleted"),
+        *("POST /posts/export", "POST /sendPost", "POST /api/post", "POST /users/login", "POST /account/register"),
     ],
 )
 def test_creates_and_questions_are_sent(label):
@@ -206,3 +211,70 @@ def test_a_worker_sends_nothing_for_the_operations_of_other_workers():
         run = Run(api, runner.settings, api.operations, built_in_parts(), processes=2)
         run.test(api.by_label["GET /posts/{id}"], Environment(runner))
     assert {exchange.request.path.split("/")[1] for exchange in sent} == {"posts"}
+
+
+@pytest.mark.parametrize("has_read", [True, False])
+def test_a_jobs_number_is_not_taken_for_the_records(has_read):
+    videos, jobs, service = with_rows(), Table(), Service()
+    resource(service, "/videos", videos, skip=["create", "list", *([] if has_read else ["read"])])
+
+    @service.on("POST /videos", body=members("name", name=TEXT))
+    def start(call):
+        videos.add(name=call.body["name"])
+        return 202, (job := jobs.add(status="done")), {"Location": f"/jobs/{job['id']}"}
+
+    before = copy.deepcopy(videos)
+    assert fuzz(service.document, service, cases=20).found == []
+    assert {key: videos.get(key) for key in before} == before
+
+
+@pytest.mark.parametrize(
+    ("label", "body"),
+    [
+        *(("POST /posts/{id}/merge", members(name, **{name: NUMBER})) for name in ("into_id", "with", "survivor_id")),
+        ("POST /posts/{id}/merge", members("duplicates", duplicates={"type": "array", "items": NUMBER})),
+        ("PUT /posts/{id}/replies", {"type": "array", "items": NUMBER}),
+        ("POST /transfers", members("from_id", "to_id", from_id=NUMBER, to_id=NUMBER)),
+    ],
+)
+def test_no_small_number_is_guessed_for_another_record(label, body):
+    posts, service = with_rows(), Service()
+    resource(service, "/posts", posts)
+
+    def touch(call, *own):
+        for at, key in leaves(call.body):
+            if type(key) is int and key in posts and at[0] in body.get("properties", at):
+                posts[key]["name"] = "touched"
+
+    service.on(label, touch, body=body)
+    before = copy.deepcopy(posts)
+    fuzz(service.document, service, cases=40)
+    assert posts == before
+
+
+def test_a_create_is_not_given_a_documented_key_that_is_in_use():
+    rows, service = {"mail": {"channel": "real"}}, Service()
+    body = members("provider", provider={"enum": ["mail", "chat"]}, channel=TEXT)
+    service.on("POST /links", lambda call: rows.update({call.body["provider"]: call.body}), body=body, creates=True)
+    service.on("GET /links/{provider}", lambda call, key: rows.get(key) or (404, None))
+    assert "POST /links" in fuzz(service.document, service, cases=20).run.reached
+    assert rows["mail"] == {"channel": "real"}
+
+
+def test_a_bound_is_no_key_and_a_flag_may_not_replace_what_is_there():
+    posts, service = with_rows(), Service()
+    service.on("DELETE /posts/before/{time}", lambda call, time: posts.clear())
+    service.on("POST /posts", lambda c: c.body.get("replace_existing") and posts.clear(), body=members(replace_existing=FLAG))
+    fuzz(service.document, service, cases=20)
+    assert len(posts) == 3
+
+
+@pytest.mark.parametrize(("path", "beneath"), [("/staff", None), ("/teams", "members"), ("/projects", "api-keys")])
+def test_disposable_spares_what_the_runs_access_may_rest_on(path, beneath):
+    rows, service = with_rows(), Service()
+    resource(service, path, rows, skip=["create"])
+    if beneath:
+        service.on(f"GET {path}/{{id}}/{beneath}", lambda call, key: [])
+    before = copy.deepcopy(rows)
+    fuzz(service.document, service, disposable=True, cases=10)
+    assert rows == before

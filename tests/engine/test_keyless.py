@@ -25,7 +25,7 @@ def with_settings(label, body=SETTINGS, show=lambda stored: stored):
     return service, stored
 
 
-@pytest.mark.parametrize("label", ["PUT /settings", "PATCH /settings", "POST /settings"])
+@pytest.mark.parametrize("label", ["PUT /settings", "PATCH /settings", "POST /settings", "POST /settings/update", "PUT /admin/settings"])
 @pytest.mark.parametrize("show", [dict, lambda stored: {"data": stored}])
 def test_settings_are_fuzzed_and_put_back(label, show):
     service, stored = with_settings(label, show=show)
@@ -58,6 +58,7 @@ def test_settings_are_put_back_after_an_interrupt():
     ("body", "reason"),
     [
         (members(theme=TEXT, password={**TEXT, "writeOnly": True}), 'GET /settings hides "password"'),
+        (members(theme=TEXT, smtp_secret=TEXT), 'GET /settings hides "smtp_secret"'),
         (members(theme={"enum": ["light"]}), "it answers 422 to what GET /settings shows"),
     ],
 )
@@ -149,3 +150,13 @@ def test_a_write_is_not_sent_while_its_read_fails():
     result = fuzz(service.document, service, cases=5)
     assert not result.sent("PUT /settings")
     assert result.run.blockers["PUT /settings"].startswith("GET /settings fails")
+
+
+def test_a_switch_and_a_member_that_could_not_be_unset_are_left_alone():
+    stored, service = {"on": False, "mail": {"host": "mx"}}, Service()
+    service.on("GET /relay", lambda call: stored)
+    service.on("POST /relay/enable", lambda call: stored.update(on=True))
+    body = members(mail=members(host=TEXT, port=NUMBER))
+    service.on("PATCH /relay", lambda call: stored["mail"].update(call.body.get("mail", {})), body=body)
+    run = fuzz(service.document, service, cases=30).run
+    assert (stored, list(run.blockers)) == ({"on": False, "mail": {"host": "mx"}}, ["POST /relay/enable"])

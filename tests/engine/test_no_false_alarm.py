@@ -220,6 +220,9 @@ def diaries(label, handler, **more):
         ("POST /diaries/{id}/validate", lambda call, row: {"valid": True}, None),
         ("POST /diaries/{id}/lock", lambda call, row: call.user == row["owner"] and row.update(locked=True), None),
         ("POST /diaries/{id}/lock", lambda call, row: row.update(locked=True), "change"),
+        ("POST /diaries/{id}/pin", lambda call, row: (201, {"changed": 0}), None),
+        ("GET /diaries/{id}/rights", lambda call, row: {"read": call.user == row["owner"]}, None),
+        ("POST /diaries/{id}/share", lambda call, row: {"url": "/shared/abc"}, "change"),
         ("POST /diaries/{id}/export", lambda call, row: {"text": f"# {row['name']}"}, "read"),
     ],
 )

@@ -21,7 +21,13 @@ def test_a_replay_file_is_replaced_only_if_its_operation_was_tested(project, sta
     service.answer = lambda *request: (status, {})
     assert project.fuzz().ret == pytest.ExitCode.TESTS_FAILED
     assert bug in project.bugs()
-    service.answer, service.buggy = answer, False
+    service.seen.clear()
+    service.answer = lambda *request: answer(*request) if len(service.seen) < 4 else (403, {})
+    project.fuzz("-k", "createNote")
+    service.answer = answer
+    project.fuzz("-k", "createNote", "--apifuzz-strategy=examples")
+    assert bug in project.bugs()
+    service.buggy = False
     project.fuzz("-k", "createNote")
     assert bug not in project.bugs()
 

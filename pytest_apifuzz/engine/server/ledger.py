@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from weakref import WeakSet
 
 from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
 from pytest_apifuzz.knowledge.refs import Played, refs
+from pytest_apifuzz.knowledge.routes import is_item, shape
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import lanes
 
@@ -17,30 +18,34 @@ _MOST_STUBBORN = 500
 
 
 @dataclass
-class _Dependants:
-    """Children of one parent and one kind that could not be deleted. The last stands for all."""
+class _Alike:
+    """Resources of one kind with one fate. The first stands for all."""
 
     sample: Played
     why: str
     count: int = 0
+    since: float = field(default_factory=time.time)
 
 
 class Ledger:
-    def __init__(self, remover: Remover, let_settle: Callable[[Played], object]) -> None:
-        """`let_settle` waits until this create has had the time to become visible."""
+    def __init__(self, remover: Remover, let_settle: Callable[[Played, float], object]) -> None:
+        """`let_settle` waits until a write about this resource, made at this time, has become visible."""
         self._remover, self._let_settle = remover, let_settle
         self._created: dict[Played, Played | None] = {}
         """Each with its last update, which may have changed its key."""
         self._stubborn: dict[Played, Played | None] = {}
         self._orphans: dict[Played, Played | None] = {}
         """Their parents were deleted first."""
-        self._dependants: dict[tuple[Operation, Played], _Dependants] = {}
+        self._dependants: dict[tuple[Operation, Played], _Alike] = {}
         self._outlives_parent: dict[Operation, bool] = {}
         """For each create, as far as a read has shown it."""
         self._unseen: list[tuple[Played, str]] = []
         """Orphans that could not be deleted, and that no read can tell from others."""
         self._found_at_age: dict[Operation, float] = {}
         """The least age, in seconds, at which a delete has found what this create made."""
+        self._unverified: dict[Operation, _Alike] = {}
+        """What has been deleted, by its create."""
+        self._survives_delete: dict[Operation, bool] = {}
         self._deleted: WeakSet[Played] = WeakSet()
         self._left: WeakSet[Played] = WeakSet()
         self.leftovers: list[str] = []
@@ -56,6 +61,9 @@ class Ledger:
 
     def add(self, made: Played) -> None:
         self._created[made] = None
+        if isinstance(made.sent.get(("body",)), list) and isinstance(made.response.json, list):
+            for _ in made.response.json[1:]:
+                self._leave(made, "the request made several, and only the first can be deleted")
 
     def update(self, made: Played, update: Played) -> None:
         if made in self._created:
@@ -66,6 +74,8 @@ class Ledger:
 
     def strike(self, made: Played) -> None:
         """It has been deleted. Whether all beneath it has gone too is still to be seen."""
+        if made in self._created:
+            self._note_deleted(made)
         self._deleted.add(made)
         self._created.pop(made, None)
         for child in [other for other in self._created if made in _parents(other)]:
@@ -82,6 +92,7 @@ class Ledger:
             why, operation = self._remover.delete(made, self._created[made]), made.case.operation
             update = self._created.pop(made, None)
             if not why:
+                self._note_deleted(made)
                 self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
             # Only a younger one than any that was ever found may be hidden by the server's lag.
             if not why or (why == NOT_FOUND and age >= self._found_at_age.get(operation, math.inf)):
@@ -91,7 +102,7 @@ class Ledger:
                 self.undeletable.add(operation)
             parent = next((parent for parent in _parents(made) if parent in self._created), None)
             if parent and why != NOT_FOUND:
-                self._dependants.setdefault((operation, parent), _Dependants(made, why)).count += 1
+                self._dependants.setdefault((operation, parent), _Alike(made, why)).count += 1
             elif why == NO_WAY:
                 self._leave(made, why)
             else:
@@ -102,6 +113,12 @@ class Ledger:
     def insist(self) -> None:
         """What was in use or too new, and so could not be deleted earlier, gets a second try."""
         self._try_again()
+        for operation, deleted in list(self._unverified.items()):
+            if operation not in self._survives_delete:
+                self._survives_delete[operation] = self._is_still_shown(deleted.sample, deleted.since)
+            del self._unverified[operation]
+            for _ in range(deleted.count if self._survives_delete[operation] else 0):
+                self._leave(deleted.sample, deleted.why)
         while self._unseen:
             made, why = self._unseen.pop()
             if self._outlives_parent.get(made.case.operation):
@@ -125,14 +142,29 @@ class Ledger:
     def is_gone(self, made: Played) -> bool:
         return self._remover.is_gone(made)
 
+    def _note_deleted(self, made: Played) -> None:
+        """A delete may only move it to the trash, so one of each kind is looked for at the end."""
+        why = "its delete was accepted, but such a resource can still be read"
+        deleted = self._unverified.setdefault(made.case.operation, _Alike(made, why))
+        deleted.count += 1
+
+    def _is_still_shown(self, made: Played, deleted_at: float) -> bool:
+        if not self._remover.is_shown(made):
+            return False
+        self._let_settle(made, deleted_at)
+        return bool(self._remover.is_shown(made))
+
     def _try_again(self) -> None:
         for made in list(self._stubborn):
             operation = made.case.operation
             if operation not in self.undeletable and self._found_at_age.get(operation) != 0:
-                self._let_settle(made)
+                self._let_settle(made, made.exchange.started + made.response.seconds)
             why = self._remover.delete(made, self._stubborn[made])
             if why == NOT_FOUND and not any(map(self.was_deleted, _parents(made))):
-                self._found_at_age[operation] = 0  # waiting did not help, so this server's 404 means what it says
+                if self._found_at_age.get(operation) != 0 and self._remover.is_shown(made):
+                    self._leave(made, "its delete did not find it, though a read does; raise `settle`")
+                else:
+                    self._found_at_age[operation] = 0  # waiting did not help, so this server's 404 means what it says
             elif why == NOT_FOUND:
                 self._orphans[made] = self._stubborn[made]
             elif why:
@@ -165,6 +197,9 @@ class Ledger:
 
 
 def _parents(child: Played) -> list[Played]:
-    """All that its path runs through, the nearest first."""
+    """All that its path runs through, the nearest first. What an action makes, such as a copy, has none."""
+    operation = child.case.operation
+    if not (is_item(operation) or shape(operation)[-1].endswith("s") or operation.method == "PUT"):
+        return []
     named = [child.needs[ref.case] for pointer, ref in refs(child.case) if pointer[0] == "path"]
     return [found for parent in reversed(named) for found in (parent, *_parents(parent))]

@@ -173,6 +173,6 @@ def _is_named(at: Pointer, names: frozenset[str], variable: str) -> bool:
 def _traits(case: Case, adds: bool) -> set[object]:
     """What may make one write reach further than another: a field, a flag, a short word."""
     if adds:
-        return {"any"}
+        return {"any", *(at for at, leaf in leaves(case.values) if leaf is True and len(at) == 2)}
     values = ((at, leaf) for at, leaf in leaves(case.values) if len(at) == 2)
     return {"any", *((at, leaf if isinstance(leaf, bool) else None) for at, leaf in values)}

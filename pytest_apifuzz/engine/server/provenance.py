@@ -12,7 +12,7 @@ from pytest_apifuzz.generate.fields import Field, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.names import KEYS, ROLES, SAME_KEYS, Words, likeness, unwrapped, vocabulary, words
 from pytest_apifuzz.knowledge.refs import Ref
-from pytest_apifuzz.knowledge.routes import acted_on, noun, per_operation, shape
+from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, per_operation, positions, shape
 from pytest_apifuzz.knowledge.scope import Scope, says_delete
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
@@ -23,6 +23,9 @@ _IDS = SAME_KEYS[0]
 _NAMES = (KEYS | vocabulary("email path url")) - vocabulary("title sha hash ref")
 _SELECTING = vocabulary("filter where query criteria selector selection target update change operation")
 """An id inside these is the id of what is written."""
+_PARTS = ROLES | vocabulary("x into onto with other duplicate src dst dest sender receiver winner loser master primary")
+"""Words that say what part a record plays, and nothing of its kind."""
+_BOUNDS = vocabulary("before after since until older newer than below above up max min")
 
 
 def is_fresh(leaf: Any) -> bool:
@@ -58,6 +61,12 @@ def is_guess(operation: Operation, leaf: Any) -> bool:
     return isinstance(leaf, str) and bool(
         re.fullmatch(r"\s*0*[1-9][0-9]{0,8}\s*", leaf) or leaf in documented(operation)
     )
+
+
+def is_bound(operation: Operation, name: str) -> bool:
+    """Whether a path variable selects all on one side of it, as in `/logs/before/{time}`."""
+    before = shape(operation)[: positions(operation)[name]][-1:]
+    return not _BOUNDS.isdisjoint(words(" ".join((*before, name))))
 
 
 @per_operation
@@ -120,14 +129,18 @@ class KeyFinder:
         # The last key on the way decides, so that `id: {"in": [1]}` is one.
         at = max((index for index, name in enumerate(names) if name[-1] in _IDS), default=None)
         if at is None:
-            return KeyPlace(kind, own=True) if self._is_named_key(pointer, names, field) else None
-        subject = tuple(word for word in names[at][:-1] if word not in ROLES and word != "x")
+            if self._is_named_key(pointer, names, field):
+                return KeyPlace(kind, own=True)
+            return (
+                KeyPlace(self._subject(), own=False, nested=True) if self._is_bare_key(pointer, names, field) else None
+            )
+        subject = tuple(word for word in names[at][:-1] if word not in _PARTS)
         holders = [holder for name in names[:at] if (holder := unwrapped(name)) and not _SELECTING.issuperset(holder)]
         about = subject or (holders[-1] if holders else ())
         if about and not any(likeness(about, mine) >= 0.9 for mine in self._kinds):
             return None if pointer[0] == "header" else KeyPlace(about, own=False, nested=not subject)
-        if not ROLES.isdisjoint(names[at]):  # `parent_id` is another of its kind
-            return KeyPlace(kind, own=not (self._adds or self._keyed_by_path))
+        if not (_PARTS - {"x"}).isdisjoint(names[at]):  # `parent_id` is another of its kind
+            return KeyPlace(subject or self._subject(), own=not (self._adds or self._keyed_by_path), nested=True)
         if self._operation.method == "POST" and not (self._covers or says_delete(self._operation)) and field:
             # A create may overwrite the record whose id it is given. If all ids are small, we have to risk that.
             if not unique_for(field.schema, field.name):
@@ -135,6 +148,22 @@ class KeyFinder:
             if self._adds and at:
                 return KeyPlace((), own=False, nested=True)
         return KeyPlace(kind, own=bool(field) or not (self._adds or self._keyed_by_path), nested=True)
+
+    def _subject(self) -> Words:
+        """`contact`, for `POST /contacts/{id}/merge`."""
+        operation = self._operation
+        if self._keyed_by_path and not self._adds and not shape(operation)[-1].endswith("s"):
+            return noun(shape(operation)[: max(positions(operation).values())])
+        return self._kinds[0] if self._kinds else ()
+
+    def _is_bare_key(self, pointer: Pointer, names: list[Words], field: Field | None) -> bool:
+        """A whole number that is called by its part alone, as `source` is, or that an action takes a list of."""
+        if pointer[0] == "header" or not field or "integer" not in field.schema.main.types:
+            return False
+        is_action = not (self._adds or is_item(self._operation))
+        return (is_action and isinstance(pointer[-1], int)) or (
+            bool(names) and _PARTS.issuperset(set(names[-1]) or "?") and names[-1] != ("x",)
+        )
 
     def _is_named_key(self, pointer: Pointer, names: list[Words], field: Field | None) -> bool:
         """Where nothing else says which record is meant, a name, a slug or a plain list may."""

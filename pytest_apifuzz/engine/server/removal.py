@@ -79,7 +79,7 @@ class Remover:
             return str(error)
         status = deletion.response.status
         # Some servers say 403 of what is absent.
-        if status in (404, 410) or (status == 403 and self.is_gone(made)):
+        if status in (404, 410) or (status == 403 and self.is_gone(made) and not self.is_shown(made)):
             return NOT_FOUND
         path = deletion.exchange.request.path
         return None if deletion.succeeded else f"DELETE {path} answered {status or 'nothing'}"

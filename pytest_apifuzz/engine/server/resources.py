@@ -22,12 +22,12 @@ from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.generate.case import Case, Pointer
 from pytest_apifuzz.knowledge.addressing import subject, whole_subject
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import Words
+from pytest_apifuzz.knowledge.names import KEYS, Words, words
 from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, prerequisites, refs, target, unique_places
-from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, noun, only_asks, shape
+from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, names_collection, noun, only_asks, shape
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.spec.model import Operation
-from pytest_apifuzz.wire import lanes
+from pytest_apifuzz.wire import interrupts, lanes
 
 Live = dict[Case, Played]
 
@@ -197,8 +197,9 @@ class Resources:
             if ordered := self._stock.take(case, needs):
                 live[case] = ordered
                 return ordered
-        played = live[case] = self._sender.send(case, needs, origin, self._sequence)
-        sent.append(played)
+        with interrupts.put_off() if case.operation.method in ("POST", "PUT") else nullcontext():
+            played = live[case] = self._sender.send(case, needs, origin, self._sequence)
+            sent.append(played)
         if origin in ("setup", "reach") and played.succeeded:
             self._seconds[_kind(case)] = played.response.seconds
         return played
@@ -216,7 +217,7 @@ class Resources:
             self._used_names.update(self._names(played).values())
         updates = not operation.path_names and whole_subject(case)  # as `PUT /pets` does, with the id in its body
         creates = played.succeeded and self._memory.created(played) and not (updates and operation.method == "PUT")
-        if creates or self._puts_anew(played):
+        if (creates and self._is_resource(played)) or self._puts_anew(played):
             self.ledger.add(played)
             self._own.add(played)
             return
@@ -230,6 +231,14 @@ class Resources:
             if played.succeeded and is_item(operation):
                 self.ledger.update(played.needs[aimed_at], played)
 
+    def _is_resource(self, made: Played) -> bool:
+        """Some frameworks answer 201 to any POST. What an action or a conversion gives back has no key."""
+        operation = made.case.operation
+        has_key = made.response.header("Location") or any(
+            KEYS.intersection(words(str(at[-1]))[-1:]) for at in made.shown if at
+        )
+        return bool(is_item(operation) or names_collection(operation) or has_key or self._memory.deletion(made.case))
+
     def _puts_anew(self, played: Played) -> bool:
         """A PUT that answers 200 has made something if its key was free: deleted earlier, or made up just now."""
         case, operation = played.case, played.case.operation
@@ -239,8 +248,8 @@ class Resources:
         is_free = isinstance(key, Ref) and self.ledger.was_deleted(played.needs[key.case])
         return (is_free or is_far_fetched(operation, key)) and bool(self._memory.deletion(case))
 
-    def _let_settle(self, made: Played) -> None:
-        visible = made.exchange.started + made.response.seconds + self._sender.settle_seconds(made.case.operation)
+    def _let_settle(self, made: Played, written: float) -> None:
+        visible = written + self._sender.settle_seconds(made.case.operation)
         self._sender.pause(max(visible - time.time(), 0))
 
     def _account_for_deletion(self, played: Played) -> None:

@@ -9,11 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pytest_apifuzz.engine.server.provenance import (
     KeyFinder,
     KeyPlace,
+    documented,
+    is_bound,
     is_far_fetched,
     is_fresh,
     is_guess,
@@ -24,8 +26,8 @@ from pytest_apifuzz.engine.server.provenance import (
 from pytest_apifuzz.errors import Forbidden
 from pytest_apifuzz.generate.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.generate.fields import label_of
-from pytest_apifuzz.knowledge.names import Words, likeness, words
-from pytest_apifuzz.knowledge.refs import Ref, refs
+from pytest_apifuzz.knowledge.names import Words, likeness, vocabulary, words
+from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.knowledge.routes import Shape, is_item, noun, only_asks, positions, shape, shared_variables
 from pytest_apifuzz.knowledge.scope import (
     Scope,
@@ -44,6 +46,8 @@ from pytest_apifuzz.spec.model import Operation
 
 _NOT_OURS = "it would change something that the run did not create"
 _ALL_FLAGS = {words(name) for name in ("all", "select_all", "delete_all", "apply_to_all", "everything", "invert")}
+_REMOVING = vocabulary("replace overwrite purge prune truncate wipe clear reset delete remove drop")
+_THE_OTHERS = vocabulary("existing all other old missing previous first")
 
 
 class NeedsOwnKey(Forbidden):
@@ -65,6 +69,8 @@ class Evidence:
     """Whether this collection listed a record with this key and value before the run's first write."""
     is_listed: Callable[[str], bool]
     """Whether any collection listed this key then."""
+    is_another: Callable[[Shape, str, Played, Selector], bool]
+    """Whether this path names another record than the one which that create made and whose key it seemed to give."""
     is_due: Callable[[Operation], bool]
     """Whether the operation's own test is running."""
 
@@ -88,6 +94,7 @@ class SafetyGuard:
         self.advice = "pass --apifuzz-disposable if all data on the server may be changed"
         if shared:
             self.advice = "it is sent only with --apifuzz-disposable and without xdist"
+        self._free: set[str] = set()
         self._finders: dict[tuple[Operation, bool], KeyFinder] = {}
         self._upsert_keys: dict[Operation, list[Pointer]] = {}
 
@@ -95,7 +102,7 @@ class SafetyGuard:
         """This create reuses the record that has the values in these places."""
         self._upsert_keys[create] = names
 
-    def vouch(self, case: Case, path: str) -> bool:
+    def vouch(self, case: Case, path: str, needs: Mapping[Case, Played] | None = None) -> bool:
         """Raises `Forbidden`. Returns whether the request is a write that names nothing of the run's own."""
         operation, segments = case.operation, path.strip("/").split("/")
         if only_reads(operation):
@@ -103,6 +110,12 @@ class SafetyGuard:
         if takes_over_session(operation):
             raise Forbidden("it could end the run's own session")
         foreign = [name for name in operation.path_names if not self._owns(case, name, segments)]
+        if needs and not self._disposable:
+            foreign = [
+                name
+                for name in operation.path_names
+                if name in foreign or self._is_mistaken(case, name, segments, needs)
+            ]
         if says_delete(operation) and self._deletes_pinned(case, segments, foreign):
             raise Forbidden("it would delete the resource of a pinned value")
         keyed_by_path = bool(operation.path_names) and operation.path_names[-1] not in foreign
@@ -112,7 +125,7 @@ class SafetyGuard:
         harms = [self._to_path(case, name) for name in foreign]
         harms += [self._to_key(case, pointer, leaf, place, keyed_by_path) for pointer, leaf, place in keys]
         harms += [] if keyed_by_path else [self._to_the_rest(case, finder, foreign, keyless)]
-        harms += [self._to_namesake(case)]
+        harms += [self._to_namesake(case, path)]
         if found := [harm for harm in harms if harm]:
             self._permit(case, found, foreign)
         return keyless
@@ -143,6 +156,8 @@ class SafetyGuard:
     def _owns(self, case: Case, name: str, segments: Sequence[str]) -> bool:
         """Whether what the path names up to this variable is the run's own, or nobody's."""
         operation, leaf, at = case.operation, case.get(("path", name)), positions(case.operation)[name]
+        if is_bound(operation, name):
+            return False
         if len(segments) != len(shape(operation)):  # a value with a slash in it
             return is_ours(leaf)
         if isinstance(leaf, Ref) and leaf.ours:
@@ -157,6 +172,14 @@ class SafetyGuard:
         earlier = operation.path_names[: operation.path_names.index(name)]
         return _is_choice(operation, name) and bool(earlier) and self._owns(case, earlier[-1], segments)
 
+    def _is_mistaken(self, case: Case, name: str, segments: Sequence[str], needs: Mapping[Case, Played]) -> bool:
+        """A number in a create's answer may be that of a job, say, and name a stranger's record here."""
+        key, end = case.get(("path", name)), positions(case.operation)[name] + 1
+        if not (isinstance(key, Ref) and len(segments) == len(shape(case.operation)) and segments[end - 1].isdecimal()):
+            return False
+        path = "/" + "/".join(segments[:end])
+        return self._evidence.is_another(shape(case.operation)[:end], path, needs[key.case], key.selector)
+
     def _to_path(self, case: Case, name: str) -> _Harm | None:
         """For a key in the path that is not the run's own."""
         operation, at = case.operation, positions(case.operation)[name]
@@ -168,7 +191,7 @@ class SafetyGuard:
         if not is_last_segment and (isinstance(case.get(("path", name)), Configured) or _is_choice(operation, name)):
             return None
         beneath_ours = any(is_ours(case.get(("path", earlier))) for earlier in names[: names.index(name)])
-        is_whole_tenant = is_last_segment and is_tenant_kind(noun(template[:at]))
+        is_whole_tenant = is_last_segment and self._scope.gives_access(template[:at])
         if not beneath_ours and (is_account(template[:at], name) or is_whole_tenant) and not searches(operation):
             return _Harm("it could change an account that the run depends on", to_access=True)
         return _Harm(_NOT_OURS, places=[("path", name)])
@@ -183,7 +206,10 @@ class SafetyGuard:
             kinds = [place.kind, kind_of_source(leaf)] if isinstance(leaf, Ref) else [place.kind]
             is_at_risk = any(self._can_make(kind) or (is_action and self._scope.is_kind(kind)) for kind in kinds)
             if not isinstance(leaf, Ref):
-                is_at_risk = is_at_risk or place.nested or self._takes_ours(operation, pointer)
+                acts = not (self._scope.adds(operation) or is_item(operation) or judges(operation))
+                is_at_risk = (
+                    is_at_risk or place.nested or (acts and keyed_by_path) or self._takes_ours(operation, pointer)
+                )
             may_exist = isinstance(leaf, Ref) or is_guess(operation, leaf) or self._evidence.is_listed(str(leaf))
             if not (is_at_risk and may_exist):
                 return None
@@ -205,9 +231,12 @@ class SafetyGuard:
         replaces = operation.method == "PUT" and bool(kind) and not _names_one(case, finder)
         is_wide = says_everything(operation) or replaces or any(_selects_all(*leaf) for leaf in leaves(case.values))
         if says_delete(operation) and (keyless or is_wide):
-            what = "it deletes in bulk"
+            is_bulk = is_wide or (operation.method == "DELETE" and kind == noun(shape(operation))[-1:])
+            what = "it deletes in bulk" if is_bulk else "it may delete something, and has no key of the run's own"
         elif (kind and keyless and not judges(operation)) or (is_wide and not scope.adds(operation)):
             what = "it could change a whole collection"
+        elif keyless and not only_asks(operation) and any(_replaces_others(*leaf) for leaf in leaves(case.values)):
+            what = "one of its flags could remove what is there"
         elif foreign and keyless and not (scope.adds(operation) or only_asks(operation)):
             return _Harm(_NOT_OURS, places=finder.own_places(), kind=kind)  # it acts on the parent
         else:
@@ -216,10 +245,22 @@ class SafetyGuard:
             return _Harm(f"{what}, and the run's own account may be among it", True, finder.own_places(), kind)
         return _Harm(what, False, finder.own_places(), kind)
 
-    def _to_namesake(self, case: Case) -> _Harm | None:
-        if any(_is_ordinary_text(case.get(pointer)) for pointer in self._upsert_keys.get(case.operation, ())):
-            return _Harm("it could take over a record that has the same name")
-        return None
+    def _to_namesake(self, case: Case, path: str) -> _Harm | None:
+        operation, body = case.operation, case.get(("body",))
+        is_taken = any(_is_ordinary_text(case.get(pointer)) for pointer in self._upsert_keys.get(operation, ()))
+        if isinstance(body, dict) and self._scope.adds(operation) and not self._disposable:
+            keys = (name for name in body if words(name) in self._scope.keys_at(shape(operation)))
+            is_taken |= any(not self._is_free(operation, path, body[name]) for name in keys)
+        return _Harm("it could take over a record that has the same name") if is_taken else None
+
+    def _is_free(self, create: Operation, path: str, key: Any) -> bool:
+        """A key that the document gives may be in use. One that was free once stays the run's own."""
+        if type(key) is not str or key not in documented(create):
+            return True
+        address = f"{path.rstrip('/')}/{quote(key, safe='')}"
+        if address not in self._free and self._evidence.is_absent((*shape(create), "{}"), address):
+            self._free.add(address)
+        return address in self._free
 
     def _can_make(self, kind: Words) -> bool:
         makers = (operation for operation in self._evidence.recipes if self._scope.adds(operation))
@@ -271,6 +312,11 @@ def _names_one(case: Case, finder: KeyFinder) -> bool:
 
 def _selects_all(pointer: Pointer, leaf: Any) -> bool:
     return len(pointer) == 2 and leaf not in (False, None, "false") and words(str(pointer[1])) in _ALL_FLAGS
+
+
+def _replaces_others(pointer: Pointer, leaf: Any) -> bool:
+    said = words(str(pointer[-1])) if len(pointer) == 2 and leaf in (True, "true") else ()
+    return bool(said) and said[0] in _REMOVING and (len(said) == 1 or said[-1] in _THE_OTHERS)
 
 
 def _is_ordinary_text(leaf: Any) -> bool:

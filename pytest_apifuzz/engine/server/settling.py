@@ -49,7 +49,7 @@ def lifetime(response: Response) -> float:
     """For how long a cache on the server's side may serve this answer. Infinite if only `Age` tells of one."""
     rules = dict(re.findall(r'([\w-]+)(?:="?(\w*))?', (response.header("Cache-Control") or "").lower()))
     aged = response.header("Age") is not None
-    if rules.keys() & {"no-store", "no-cache", "private"} and not aged:
+    if rules.keys() & {"no-store", "no-cache"} and not aged:
         return 0
     with suppress(ValueError, TypeError):
         if ages := [int(rules[name]) for name in ("max-age", "s-maxage") if name in rules]:

@@ -6,18 +6,22 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from pytest_apifuzz.engine.server.older import Look, changes_by_itself, records_in
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves
-from pytest_apifuzz.generate.fields import Field, content_of, fields_of
-from pytest_apifuzz.knowledge.names import VERSIONS, words
-from pytest_apifuzz.knowledge.routes import Routes, shape
+from pytest_apifuzz.generate.fields import Field, content_of, fields_of, label_of
+from pytest_apifuzz.knowledge.names import VERSIONS, Words, vocabulary, words
+from pytest_apifuzz.knowledge.routes import Routes, acted_on, alters, noun, shape
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Response
 
 _MASKED = re.compile(r"\*{3}|•{3}|^\W?(redacted|hidden)\W?$", re.IGNORECASE)
+_SECRETS = vocabulary("password secret token")
+_SWITCHING = vocabulary("enable disable toggle start stop pause resume activate deactivate on off lock unlock")
 
 
 @dataclass
@@ -59,15 +63,9 @@ class Undo:
             self.restore()  # another operation's change must not pass for the original
             self._originals[operation, path] = self._record(sent, path)
         if original := self._originals[operation, path]:
-            written = [
-                (location, name)
-                for location in ("query", "body")
-                if isinstance(members := sent.values.get(location), dict) and (location,) not in original.places
-                for name in members
-            ]
-            declared = [at for at in written if at[0] == "body" or sent.content is None]
-            if original.places and (unseen := [at for at in declared if at not in original.places]):
-                raise Forbidden(f'{original.read.label} does not show "{unseen[0][1]}", so it could not be put back')
+            if (original.places or list(leaves(original.shown))) and (unseen := _unseen(sent, original)):
+                label = label_of(unseen[0])
+                raise Forbidden(f"{original.read.label} does not show {label}, so it could not be put back")
             original.changed = True
 
     def restore(self) -> set[Operation]:
@@ -96,34 +94,45 @@ class Undo:
         """The server's data may be another from now on."""
         self._originals = {key: original for key, original in self._originals.items() if original and original.changed}
 
-    def _read_of(self, operation: Operation) -> tuple[Operation, int] | None:
-        """The read of the same path, else of the one above it, with the number of segments that it lacks."""
-        segments = shape(operation)
-        for up in (0, 1) if operation.method != "POST" and segments[1:] and "{}" not in segments[-1] else (0,):
-            for read in self._routes.at(segments[: len(segments) - up], "GET"):
-                return read, up
-        return None
+    def _read_of(self, operation: Operation) -> Operation | None:
+        """The read of the same path, else of the one above it, else of the same thing on any path."""
+        segments, thing = shape(operation), acted_on(operation)
+        above = self._routes.at(segments[:-1], "GET") if segments[1:] and "{}" not in segments[-1] else []
+        if operation.method == "POST" and not alters(operation):
+            above = above if _SWITCHING.intersection(words(segments[-1])) else []
+        is_update = not operation.path_names and (operation.method != "POST" or alters(operation))
+        return next(
+            iter(self._routes.at(segments, "GET") or above or (self._by_noun.get(thing, []) if is_update else [])), None
+        )
+
+    @cached_property
+    def _by_noun(self) -> dict[Words, list[Operation]]:
+        reads = (read for read in self._routes.operations if read.method == "GET" and not read.path_names)
+        return {noun(shape(read)): [read] for read in sorted(reads, key=lambda read: -len(shape(read)))}
 
     def _record(self, sent: Case, path: str) -> _Original | None:
         operation = sent.operation
-        if not (found := self._read_of(operation)):
+        if not (read := self._read_of(operation)):
             return None
-        read, up = found
-        target = path.rstrip("/").rpartition("/")[0] or "/" if up else path
+        is_same, is_above = shape(read) == shape(operation), shape(read) == shape(operation)[:-1]
+        target = path if is_same else path.rstrip("/").rpartition("/")[0] or "/" if is_above else read.route
+        up = is_above and acted_on(operation) != noun(shape(read))
         answer, again = self._look(read, target), self._look(read, target)
         if not (answer and again) or not (answer.ok or answer.status == 404):
             raise self._refusal(operation, f"{read.label} fails, so its change could not be undone", lasting=False)
         shown = _content(answer)
         fields = [field for field in fields_of(sent) if field.pointer[0] in ("query", "body")]
         places = _places(fields, shown, shape(operation)[-1] if up else None)
-        if not places and (up or operation.method == "POST"):
+        if not places and is_above and _SWITCHING.intersection(words(shape(operation)[-1])):
+            raise self._refusal(operation, f"it would switch what {read.label} shows, and that could not be undone")
+        if not places and (not is_same or operation.method == "POST"):
             return None  # the read is about something else
         if isinstance(shown, list) or (not places and records_in(shown)):
             raise self._refusal(operation, "it could change a whole collection")
         restless = {at for at, leaf in leaves(shown) if dig(_content(again), at) != leaf}
         original = _Original(read, target, answer, sent, places, restless)
         for field in fields if operation.method == "PUT" and places else ():
-            is_hidden = field.schema.flat.get("writeOnly") or _is_masked(dig(shown, field.pointer[1:]))
+            is_hidden = _is_secret(field) or _is_masked(dig(shown, field.pointer[1:]))
             if is_hidden and field.pointer not in places:
                 raise self._refusal(operation, f"{read.label} hides {field.label}, so it could not be put back")
         # Writing what is there changes nothing, and shows that the way back is open.
@@ -190,6 +199,30 @@ def _places(fields: list[Field], shown: Any, part: str | None) -> dict[Pointer, 
             }
             best = max(best, places, key=len)
     return best
+
+
+def _unseen(write: Case, original: _Original) -> list[Pointer]:
+    """What the write sets and the read does not show. Inside an object only a PUT can take that away again."""
+    unseen = []
+    for at, _ in leaves(write.values):
+        is_written = at[0] == "body" or (at[0] == "query" and write.content is None)
+        if is_written and len(at) > 1 and isinstance(at[1], str) and at[:1] not in original.places:
+            place, inside = original.places.get(at[:2]), tuple(takewhile(lambda key: isinstance(key, str), at[2:]))
+            if place is None or (write.operation.method != "PUT" and dig(original.shown, place + inside) is ABSENT):
+                unseen.append(at[:2] + inside if place else at[:2])
+    members = write.get(("body",)) if ("body",) not in original.places else None
+    return (
+        unseen + [("body", name) for name in members if ("body", name) not in original.places]
+        if isinstance(members, dict)
+        else unseen
+    )
+
+
+def _is_secret(field: Field) -> bool:
+    flat = field.schema.main.flat
+    return bool(
+        flat.get("writeOnly") or flat.get("format") == "password" or _SECRETS.intersection(words(field.name)[-1:])
+    )
 
 
 def _is_masked(value: Any) -> bool:
