@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from pytest_apifuzz.engine.probe import Probe as Probe
     from pytest_apifuzz.engine.resource import Resource as Resource
     from pytest_apifuzz.engine.resource import Unavailable as Unavailable
-    from pytest_apifuzz.generate.case import ABSENT as ABSENT
-    from pytest_apifuzz.generate.case import Case as Case
-    from pytest_apifuzz.generate.case import Change as Change
     from pytest_apifuzz.generate.fields import Field as Field
     from pytest_apifuzz.knowledge.processors import Offer as Offer
-    from pytest_apifuzz.knowledge.refs import Played as Played
-    from pytest_apifuzz.knowledge.refs import Selector as Selector
+    from pytest_apifuzz.model.case import ABSENT as ABSENT
+    from pytest_apifuzz.model.case import Case as Case
+    from pytest_apifuzz.model.case import Change as Change
+    from pytest_apifuzz.model.refs import Played as Played
+    from pytest_apifuzz.model.refs import Selector as Selector
     from pytest_apifuzz.oracles.model import Fault as Fault
     from pytest_apifuzz.oracles.model import Observation as Observation
     from pytest_apifuzz.oracles.relations import Accepted as Accepted
@@ -35,10 +35,10 @@ _NAMES = {
     "engine.plans": "Plan",
     "engine.probe": "Probe",
     "engine.resource": "Resource Unavailable",
-    "generate.case": "ABSENT Case Change",
+    "model.case": "ABSENT Case Change",
     "generate.fields": "Field",
     "knowledge.processors": "Offer",
-    "knowledge.refs": "Played Selector",
+    "model.refs": "Played Selector",
     "oracles.model": "Fault Observation",
     "oracles.relations": "Accepted Differs Mentions Refused Same Shows Status",
     "plugin.extensions": "Extensions",

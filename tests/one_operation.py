@@ -3,8 +3,8 @@
 import json
 from dataclasses import replace
 
-from pytest_apifuzz.generate.case import Case
 from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.oracles.model import Observation
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.scenario.model import Exchange

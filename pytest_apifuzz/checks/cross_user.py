@@ -7,7 +7,7 @@ from typing import Any
 from pytest_apifuzz import Case, Plan, Played, Resource, Status, Unavailable
 from pytest_apifuzz.checks.auth_ignored import ABOUT_THE_ROUTE
 from pytest_apifuzz.checks.effects import takes_effect
-from pytest_apifuzz.knowledge.names import is_time, vocabulary, words
+from pytest_apifuzz.lexicon import is_time, vocabulary, words
 
 _MEANS_OF_ACCESS = vocabulary("url link token")
 

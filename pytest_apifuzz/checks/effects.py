@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_apifuzz import ABSENT, Case, Field, Played, Resource, Same, Unavailable
-from pytest_apifuzz.knowledge.names import KEYS, VERSIONS, WRAPPERS, vocabulary, words
+from pytest_apifuzz.lexicon import KEYS, VERSIONS, WRAPPERS, vocabulary, words
 
 Pointer = tuple[str | int, ...]
 _PROSE = vocabulary(

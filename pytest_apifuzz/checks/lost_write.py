@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from pytest_apifuzz import Accepted, Case, Plan, Resource, Same, Shows, Unavailable, Unique
 from pytest_apifuzz.checks.effects import Edit, edits, is_prose
-from pytest_apifuzz.knowledge.names import vocabulary, words
+from pytest_apifuzz.lexicon import vocabulary, words
 
 _MOST_FIELDS = 10
 _SETTLED_ELSEWHERE = vocabulary(

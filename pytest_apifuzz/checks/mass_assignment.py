@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_apifuzz import Case, Plan, Played, Resource, Shows, Status, Unavailable
 from pytest_apifuzz.checks.effects import Pointer
-from pytest_apifuzz.knowledge.names import words
+from pytest_apifuzz.lexicon import words
 
 _MOST_FIELDS = 12
 _CONTROL = "apifuzzControl"

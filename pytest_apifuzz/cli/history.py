@@ -8,7 +8,7 @@ from datetime import datetime
 import click
 
 from pytest_apifuzz.cli import showing
-from pytest_apifuzz.replay.byhand.history import LISTED, History
+from pytest_apifuzz.manual.history import LISTED, History
 
 
 @click.group(invoke_without_command=True)

@@ -15,14 +15,14 @@ import click
 from pytest_apifuzz.cli.options import CONNECTION, load_document, with_settings
 from pytest_apifuzz.cli.showing import say, show, tell
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.manual.bulk import MOST_CALLS, Bulk
+from pytest_apifuzz.manual.catalog import Catalog
+from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Draft, shown_target
+from pytest_apifuzz.manual.history import LISTED
+from pytest_apifuzz.manual.permissions import HARMLESS_METHODS, WARNING, Consent, needs_confirmation
+from pytest_apifuzz.manual.sender import ManualSender
+from pytest_apifuzz.manual.variables import checked_name, parse_save
 from pytest_apifuzz.replay import files
-from pytest_apifuzz.replay.byhand.bulk import MOST_CALLS, Bulk
-from pytest_apifuzz.replay.byhand.catalog import Catalog
-from pytest_apifuzz.replay.byhand.desk import Desk
-from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Draft, shown_target
-from pytest_apifuzz.replay.byhand.history import LISTED
-from pytest_apifuzz.replay.byhand.permissions import HARMLESS_METHODS, WARNING, Consent, needs_confirmation
-from pytest_apifuzz.replay.byhand.variables import checked_name, parse_save
 from pytest_apifuzz.replay.player import Played, play
 from pytest_apifuzz.replay.raw import step_from
 from pytest_apifuzz.report.writers import prepare_folder
@@ -85,23 +85,25 @@ def command(
         return _list(Catalog(settings, api, paths))
     values = dict(_pairs(var, "--var", "="))
     # Pinned, so that the command line wins over every other source of values.
-    desk = Desk(settings.model_copy(update={"timeout": timeout, "pinned": {**settings.pinned, **values}}), api)
+    manual = ManualSender(
+        settings.model_copy(update={"timeout": timeout, "pinned": {**settings.pinned, **values}}), api
+    )
     if route:
-        verdicts = _replay_route(desk, Catalog(settings, api, paths), route, values, yes)
+        verdicts = _replay_route(manual, Catalog(settings, api, paths), route, values, yes)
     elif edits or number is not None:
         draft = Draft()
         if paths:
             catalog = Catalog(settings, api, paths)
             call = catalog.call(len(catalog.calls) if number is None else number)
-            draft = desk.open(call, credentials=settings.captured_credentials, bodies=settings.captured_bodies)
+            draft = manual.open(call, credentials=settings.captured_credentials, bodies=settings.captured_bodies)
         draft = _edited(draft if timeout == DEFAULT_TIMEOUT else replace(draft, timeout=timeout), edits)
-        request = desk.preview(draft, values)
+        request = manual.preview(draft, values)
         _confirm([f"{request.method} {request.url}"] if needs_confirmation(draft) else [], yes)
-        outcome = desk.send(draft, Consent(True, settings.any_origin, captured_host="to" in edits), values)
+        outcome = manual.send(draft, Consent(True, settings.any_origin, captured_host="to" in edits), values)
         show(outcome)
         verdicts = [outcome.drift.verdict]
     else:
-        verdicts = _replay_files(desk, paths, desk.values(values), yes)
+        verdicts = _replay_files(manual, paths, manual.values(values), yes)
     sys.exit(max(_EXIT_CODES[verdict] for verdict in verdicts))
 
 
@@ -142,16 +144,18 @@ def _list(catalog: Catalog) -> None:
             say(f"  {call.number:>5}  {call.status or '-':>3}  {shown_target(call)[:100]}  {call.file.name}{finding}")
 
 
-def _replay_route(desk: Desk, catalog: Catalog, route: str, values: Mapping[str, Any], yes: bool) -> list[str]:
-    captured, settings = catalog.route(route), desk.settings
+def _replay_route(
+    manual: ManualSender, catalog: Catalog, route: str, values: Mapping[str, Any], yes: bool
+) -> list[str]:
+    captured, settings = catalog.route(route), manual.settings
     calls = captured[:MOST_CALLS]
     if len(captured) > len(calls):
         tell(f"The route has {len(captured)} calls; replaying the first {MOST_CALLS}.")
-    writes = any(needs_confirmation(desk.open(call)) for call in calls)
+    writes = any(needs_confirmation(manual.open(call)) for call in calls)
     set_up = sum(len(call.scenario.steps) - 1 for call in calls)
     _confirm([f"{len(calls)} calls of {route}" + f" and {set_up} set-up step(s)" * bool(set_up)] if writes else [], yes)
     opt_ins = {"credentials": settings.captured_credentials, "bodies": settings.captured_bodies}
-    bulk, file = Bulk(desk, calls, Consent(True, settings.any_origin), values=values, **opt_ins), None
+    bulk, file = Bulk(manual, calls, Consent(True, settings.any_origin), values=values, **opt_ins), None
     for done, row in enumerate(bulk, 1):
         if row.call.file != file:
             say(str(file := row.call.file))
@@ -165,15 +169,15 @@ def _replay_route(desk: Desk, catalog: Catalog, route: str, values: Mapping[str,
     return [verdict for verdict in bulk.totals if verdict != "skipped"] or ["skipped"]
 
 
-def _replay_files(desk: Desk, paths: Sequence[Path], values: Mapping[str, Any], yes: bool) -> list[str]:
+def _replay_files(manual: ManualSender, paths: Sequence[Path], values: Mapping[str, Any], yes: bool) -> list[str]:
     found = [file for path in paths for file in files.find(path)]
     if not found:
         raise UsageError(f"there is no stored bug in {', '.join(map(str, paths))}")
-    writers = [file for file in found if _writes(file, desk.settings)]
+    writers = [file for file in found if _writes(file, manual.settings)]
     _confirm([f"the requests of {file}" for file in writers], yes)
     with suppress(UsageError, OSError):  # The replay then says that it has no network log.
-        prepare_folder(desk.settings.out)
-    return [verdict for file in found for verdict in _replay_file(desk, file, values)]
+        prepare_folder(manual.settings.out)
+    return [verdict for file in found for verdict in _replay_file(manual, file, values)]
 
 
 def _writes(file: Path, settings: Settings) -> bool:
@@ -187,17 +191,17 @@ def _writes(file: Path, settings: Settings) -> bool:
         return False
 
 
-def _replay_file(desk: Desk, file: Path, values: Mapping[str, Any]) -> set[str]:
-    settings, verdicts = desk.settings, set[str]()
+def _replay_file(manual: ManualSender, file: Path, values: Mapping[str, Any]) -> set[str]:
+    settings, verdicts = manual.settings, set[str]()
     runners: list[Runner] = []
     # Of a long capture, the history could list no more than the end.
     latest: deque[Played] = deque(maxlen=LISTED)
 
     def runner_for(recorded: str | None) -> Runner:
-        target = None if settings.app else base_url(settings, desk.api, recorded, option="--url")
-        transport = stack.enter_context(closing(open_transport(target, settings, desk.api, recorded)))
-        guards = [selection_guard(settings, desk.api)]
-        runners.append(Runner(transport, desk.credentials, settings, desk.redactor, guards=guards))
+        target = None if settings.app else base_url(settings, manual.api, recorded, option="--url")
+        transport = stack.enter_context(closing(open_transport(target, settings, manual.api, recorded)))
+        guards = [selection_guard(settings, manual.api)]
+        runners.append(Runner(transport, manual.credentials, settings, manual.redactor, guards=guards))
         say(f"{file} -> {transport.base}")
         return runners[0]
 
@@ -207,12 +211,12 @@ def _replay_file(desk: Desk, file: Path, values: Mapping[str, Any]) -> set[str]:
         latest.append(played)
 
     with ExitStack() as stack:
-        result = play(file, runner_for, settings=settings, api=desk.api, values=values, expect=None, watch=watch)
+        result = play(file, runner_for, settings=settings, api=manual.api, values=values, expect=None, watch=watch)
     unmasked, warnings = settings.captured_credentials, dict[str, None]()
     for played in latest:
         scenario, exchanges = _standing_alone(played, file)
         scenario = replace(scenario, came_from=file.name)
-        outcome = desk.keep(scenario, exchanges, runners[0].transport.name, played.rebound, unmasked=unmasked)
+        outcome = manual.keep(scenario, exchanges, runners[0].transport.name, played.rebound, unmasked=unmasked)
         warnings |= dict.fromkeys(outcome.warnings)
     say(f"  {result.requests - result.drifted} of {result.requests} match")
     if result.claim:

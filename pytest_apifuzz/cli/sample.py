@@ -12,10 +12,10 @@ from hypothesis.strategies import DrawFn, SearchStrategy, composite
 
 from pytest_apifuzz.cli.options import CONNECTION, SELECTION, load_document, with_settings
 from pytest_apifuzz.errors import DocumentDefect, Unsendable
-from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.generate.drawing import draw_many
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.generate.requests import cases_for, concrete, example_cases, plausible_case
+from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.settings import Settings

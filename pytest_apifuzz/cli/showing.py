@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from pytest_apifuzz.replay.byhand.history import PREVIEW_BYTES
-from pytest_apifuzz.replay.byhand.outcome import Outcome
+from pytest_apifuzz.manual.history import PREVIEW_BYTES
+from pytest_apifuzz.manual.outcome import Outcome
 from pytest_apifuzz.report.text import message_lines, printable
 
 

@@ -13,9 +13,9 @@ import click
 from pytest_apifuzz.cli.options import CONNECTION, load_document, with_settings
 from pytest_apifuzz.cli.showing import say, tell
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.manual.catalog import Catalog
+from pytest_apifuzz.manual.sender import ManualSender
 from pytest_apifuzz.replay import files
-from pytest_apifuzz.replay.byhand.catalog import Catalog
-from pytest_apifuzz.replay.byhand.desk import Desk
 from pytest_apifuzz.report.text import counted
 from pytest_apifuzz.settings import Settings
 
@@ -40,7 +40,7 @@ def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bo
 
     api = load_document(settings) if settings.spec else None
     catalog = Catalog(settings, api, dict.fromkeys(paths))
-    bench = Bench(catalog, Desk(settings, api))
+    bench = Bench(catalog, ManualSender(settings, api))
     bench.left_out += _add_findings(catalog, settings.folder)
     server, gate = listen(bench, port)
     tell(*(f"Left out: {problem}" for problem in bench.left_out))

@@ -13,8 +13,8 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource, Unavailable, sequence_of
 from pytest_apifuzz.engine.server.settling import Cached
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.generate.case import Case
-from pytest_apifuzz.knowledge.refs import Played, ancestry
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import Played, ancestry
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.oracles.relations import Relation, holds
 from pytest_apifuzz.settings import Phase

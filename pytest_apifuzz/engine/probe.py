@@ -19,12 +19,12 @@ from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
-from pytest_apifuzz.generate.case import Case, Change, Pointer
 from pytest_apifuzz.generate.mutations import MutationOperator
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played, fingerprint
 from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import destroys, only_asks
+from pytest_apifuzz.model.case import Case, Change, Pointer
+from pytest_apifuzz.model.refs import Played, fingerprint
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Phase, Settings

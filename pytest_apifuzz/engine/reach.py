@@ -15,11 +15,9 @@ from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.safety import NeedsOwnKey
 from pytest_apifuzz.engine.server.sender import Blocked, Sender
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer
 from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
 from pytest_apifuzz.knowledge.configured import configured_places, with_configured
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played, Ref, fingerprint, target
 from pytest_apifuzz.knowledge.refusals import complaints, gist
 from pytest_apifuzz.knowledge.routes import is_item, shape
 from pytest_apifuzz.knowledge.variations import (
@@ -33,6 +31,8 @@ from pytest_apifuzz.knowledge.variations import (
     with_own_prelude,
     with_path_values,
 )
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer
+from pytest_apifuzz.model.refs import Played, Ref, fingerprint, target
 from pytest_apifuzz.scenario.model import Configured
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.spec.model import Operation

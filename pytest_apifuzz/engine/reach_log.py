@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pytest_apifuzz.engine.findings.candidate import Candidate
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.redaction import Redactor
 

@@ -13,9 +13,9 @@ from pytest_apifuzz.engine.reads import Reads
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import Case, Change
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.model.case import Case, Change
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.settings import CRASHES
 from pytest_apifuzz.spec.model import Operation
 

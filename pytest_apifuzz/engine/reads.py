@@ -9,13 +9,13 @@ from typing import Any
 
 from pytest_apifuzz.engine.reach import Reacher
 from pytest_apifuzz.engine.server.older import records_in
-from pytest_apifuzz.generate.case import Case, Pointer
 from pytest_apifuzz.knowledge.addressing import kind_of, name_place, subject, whole_subject
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import vocabulary, words
 from pytest_apifuzz.knowledge.paging import next_query
-from pytest_apifuzz.knowledge.refs import Played, substitute
 from pytest_apifuzz.knowledge.variations import same_as, with_long_page
+from pytest_apifuzz.lexicon import vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer
+from pytest_apifuzz.model.refs import Played, substitute
 from pytest_apifuzz.scenario.model import Unique
 
 _MOST_PAGES = 15

@@ -10,12 +10,12 @@ from typing import Any, Literal, TypeVar
 
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.server.provenance import is_fresh
-from pytest_apifuzz.generate.case import Case, Change, Pointer
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
 from pytest_apifuzz.knowledge.addressing import key_place, name_place, whole_subject
-from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, prerequisites, refs, sent_by, substitute, unique_places
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, positions, shape, shared_variables
 from pytest_apifuzz.knowledge.variations import repeated
+from pytest_apifuzz.model.case import Case, Change, Pointer
+from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs, sent_by, substitute, unique_places
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 

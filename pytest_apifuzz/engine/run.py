@@ -26,11 +26,11 @@ from pytest_apifuzz.engine.schedule import Schedule
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Sender
 from pytest_apifuzz.errors import RunStopped
-from pytest_apifuzz.generate.case import Case
 from pytest_apifuzz.knowledge.graph import Graph
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
+from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.model import Api, Operation

@@ -14,7 +14,7 @@ from ipaddress import IPv4Address
 from typing import Any
 from urllib.parse import unquote
 
-from pytest_apifuzz.generate.case import map_leaves
+from pytest_apifuzz.model.case import map_leaves
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.wire.messages import Request
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Exact
 from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.generate.formats import FORMATS, format_of, with_reserved_hosts
 from pytest_apifuzz.generate.mutations import Proposals, Proposer, is_integer, numeric, textual, usual_object
@@ -23,6 +22,7 @@ from pytest_apifuzz.generate.variants import (
     with_length,
     with_text,
 )
+from pytest_apifuzz.model.case import ABSENT, Exact
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.styles import json_of
 

@@ -13,10 +13,10 @@ from random import Random
 from typing import Any, TypeVar
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import map_leaves
 from pytest_apifuzz.generate.places import Place, carries
 from pytest_apifuzz.generate.scalars import LONGEST_TEXT, fitted_texts, nearest_number
 from pytest_apifuzz.generate.solver import solutions
+from pytest_apifuzz.model.case import map_leaves
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.messages import is_json

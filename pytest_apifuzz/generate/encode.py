@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.generate.case import Case, Exact, Pointer, Verbatim, map_leaves
 from pytest_apifuzz.generate.negotiation import accept_header
+from pytest_apifuzz.model.case import Case, Exact, Pointer, Verbatim, map_leaves
 from pytest_apifuzz.scenario.model import (
     Body,
     Expr,

@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.generate.places import Place, place_of
 from pytest_apifuzz.generate.plausible import plausible, unique_for
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Content
 from pytest_apifuzz.spec.positions import branch_for, child_of

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pytest_apifuzz.generate.addresses import NOWHERE, disarmed
-from pytest_apifuzz.generate.case import map_leaves
+from pytest_apifuzz.model.case import map_leaves
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.messages import is_json
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from pytest_apifuzz.generate.case import ABSENT, Change
 from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.generate.formats import format_of
 from pytest_apifuzz.generate.places import carries, is_binary
@@ -23,6 +22,7 @@ from pytest_apifuzz.generate.variants import (
     with_length,
     with_text,
 )
+from pytest_apifuzz.model.case import ABSENT, Change
 from pytest_apifuzz.spec.positions import admits_type, branch_for
 from pytest_apifuzz.spec.schema import Schema
 

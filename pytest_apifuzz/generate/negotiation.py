@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from pytest_apifuzz.generate.case import Case, Change, Exact, Pointer
+from pytest_apifuzz.model.case import Case, Change, Exact, Pointer
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import essence, is_json
 

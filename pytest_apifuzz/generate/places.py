@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-from pytest_apifuzz.generate.case import leaves
+from pytest_apifuzz.model.case import leaves
 from pytest_apifuzz.spec.model import Content, Parameter
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire import bodies

@@ -14,13 +14,13 @@ from hypothesis.strategies import DrawFn, SearchStrategy, composite
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.addresses import NOWHERE, with_public_domain
 from pytest_apifuzz.generate.builder import settle
-from pytest_apifuzz.generate.case import Case, Exact, Pointer
 from pytest_apifuzz.generate.formats import with_reserved_hosts
 from pytest_apifuzz.generate.negotiation import ACCEPT, offered_types
 from pytest_apifuzz.generate.places import Place, place_of
 from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS, ValueProvider, plausible, sendable, without_read_only
 from pytest_apifuzz.generate.strategies import Dice, Drawn
 from pytest_apifuzz.generate.waiting import with_brief_wait
+from pytest_apifuzz.model.case import Case, Exact, Pointer
 from pytest_apifuzz.spec.model import Content, Operation, Parameter
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import body_kind

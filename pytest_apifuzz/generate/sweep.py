@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from pytest_apifuzz.generate.boundaries import LIKELIEST_CRASHERS, OTHER_BOUNDARIES
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, Verbatim
 from pytest_apifuzz.generate.fields import content_of, fields_of
 from pytest_apifuzz.generate.mutations import MUTATIONS, MutationOperator
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, Verbatim
 from pytest_apifuzz.wire.bodies import FORM, body_kind, sent_type
 from pytest_apifuzz.wire.messages import essence
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.builder import conforms, settle
-from pytest_apifuzz.generate.case import ABSENT, leaves
 from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.generate.plausible import plausible
 from pytest_apifuzz.generate.scalars import fitted_texts, nearest_number
+from pytest_apifuzz.model.case import ABSENT, leaves
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.schema import Schema
 

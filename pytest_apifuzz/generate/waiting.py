@@ -7,10 +7,10 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer
 from pytest_apifuzz.generate.formats import ends_in, snake
 from pytest_apifuzz.generate.negotiation import accept_header, offered_types
 from pytest_apifuzz.generate.scalars import nearest_number
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.streams import is_stream

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pytest_apifuzz.generate.case import Case, Pointer
-from pytest_apifuzz.knowledge.names import Words, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Ref, refs, substitute, target, unique_places
 from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, only_asks, per_operation, shape
+from pytest_apifuzz.lexicon import Words, vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer
+from pytest_apifuzz.model.refs import Ref, refs, substitute, target, unique_places
 from pytest_apifuzz.spec.model import Operation
 
 _SHOWING = vocabulary("info show detail view read fetch describe retrieve")

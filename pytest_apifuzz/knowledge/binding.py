@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, Entry, is_structural
 from pytest_apifuzz.knowledge.links import pointer_in
-from pytest_apifuzz.knowledge.names import likeness
-from pytest_apifuzz.knowledge.refs import Ref, ancestry, refs
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
+from pytest_apifuzz.lexicon import likeness
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
+from pytest_apifuzz.model.refs import Ref, ancestry, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
 
 PathValues = dict[str, Any]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, spell
 from pytest_apifuzz.generate.fields import Field, fields_of
-from pytest_apifuzz.knowledge.names import words
-from pytest_apifuzz.knowledge.refs import Ref
 from pytest_apifuzz.knowledge.routes import noun, positions, shape
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, spell
+from pytest_apifuzz.model.refs import Ref
 from pytest_apifuzz.scenario.model import Configured
 from pytest_apifuzz.spec.model import Operation
 

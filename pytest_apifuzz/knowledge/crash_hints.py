@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from pytest_apifuzz.generate.case import Change
 from pytest_apifuzz.generate.fields import label_of
+from pytest_apifuzz.model.case import Change
 
 _LOOKED_AT = 300
 _MOST_PROMOTED = 4

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.knowledge.links import is_at, sources_of
-from pytest_apifuzz.knowledge.names import SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.knowledge.processors import Offer, offer_at
-from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, list_position, unique_places
 from pytest_apifuzz.knowledge.routes import Shape, is_item, only_asks, shape, subjects
 from pytest_apifuzz.knowledge.slots import Name, Slot
+from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
+from pytest_apifuzz.model.refs import Played, Ref, Selector, list_position, unique_places
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 

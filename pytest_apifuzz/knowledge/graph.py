@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import Pointer
 from pytest_apifuzz.generate.fields import fields_of
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.links import consumer_of, is_at, written_values
-from pytest_apifuzz.knowledge.names import Words, words
 from pytest_apifuzz.knowledge.routes import (
     Routes,
     Shape,
@@ -25,6 +23,8 @@ from pytest_apifuzz.knowledge.routes import (
     subjects,
 )
 from pytest_apifuzz.knowledge.slots import Slot, kind_beside, slot_for
+from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.model.case import Pointer
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.spec.schema import Schema
 

@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from pytest_apifuzz.generate.addresses import disarmed
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.generate.fields import root_fields
-from pytest_apifuzz.knowledge.refs import Played, Selector
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
+from pytest_apifuzz.model.refs import Played, Selector
 from pytest_apifuzz.spec.model import Link
 from pytest_apifuzz.spec.positions import child_of
 

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import Case, leaves
 from pytest_apifuzz.generate.plausible import ValueProvider
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.addressing import kind_of
@@ -16,12 +15,13 @@ from pytest_apifuzz.knowledge.binding import Binder, PathValues
 from pytest_apifuzz.knowledge.crash_hints import CrashHints
 from pytest_apifuzz.knowledge.dictionary import Dictionary
 from pytest_apifuzz.knowledge.graph import Graph
-from pytest_apifuzz.knowledge.names import Words, likeness
 from pytest_apifuzz.knowledge.processors import ResponseProcessor
-from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, fingerprint, refs, sent_by, substitute, target
 from pytest_apifuzz.knowledge.rejected_fields import RejectedFields
 from pytest_apifuzz.knowledge.repairs import Repairs
 from pytest_apifuzz.knowledge.routes import destroys, is_item, noun, only_asks, shape, shared_variables, subjects
+from pytest_apifuzz.lexicon import Words, likeness
+from pytest_apifuzz.model.case import Case, leaves
+from pytest_apifuzz.model.refs import Played, Ref, ancestry, fingerprint, refs, sent_by, substitute, target
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 

@@ -6,9 +6,9 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pytest_apifuzz.generate.case import ABSENT, leaves
-from pytest_apifuzz.knowledge.names import vocabulary, words
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.lexicon import vocabulary, words
+from pytest_apifuzz.model.case import ABSENT, leaves
+from pytest_apifuzz.model.refs import Played
 
 _OFFSETS = set(map(words, ("offset", "skip", "start", "start_at", "start_index", "page[offset]")))
 _PAGE_NUMBERS = set(map(words, ("page", "page_number", "page_no", "page_num", "page_index")))

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from pytest_apifuzz.generate.case import Pointer, leaves
 from pytest_apifuzz.knowledge.links import consumer_of, given_values
-from pytest_apifuzz.knowledge.names import KEYS, unwrapped, words
-from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, list_position, sent_by
+from pytest_apifuzz.lexicon import KEYS, unwrapped, words
+from pytest_apifuzz.model.case import Pointer, leaves
+from pytest_apifuzz.model.refs import Played, Ref, Selector, list_position, sent_by
 from pytest_apifuzz.scenario.model import Unique
 
 _MAX_DEPTH = 5

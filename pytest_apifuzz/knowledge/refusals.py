@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of
-from pytest_apifuzz.knowledge.names import KEYS, Words, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.lexicon import KEYS, Words, vocabulary, words
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.wire.messages import Response
 

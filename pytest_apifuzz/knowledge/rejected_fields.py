@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer
 from pytest_apifuzz.spec.model import Operation
 
 _REFUSALS = 6

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.generate.fields import Field, apply, content_of, fields_of
 from pytest_apifuzz.generate.plausible import ValueProvider, plausible, unique_for
 from pytest_apifuzz.knowledge.binding import Binder
-from pytest_apifuzz.knowledge.names import Words, words
-from pytest_apifuzz.knowledge.refs import Played, Ref
 from pytest_apifuzz.knowledge.refusals import TAKEN, Complaint, complaints
+from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Unique
 from pytest_apifuzz.spec.schema import Schema
 

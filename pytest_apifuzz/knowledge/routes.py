@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from pytest_apifuzz.knowledge.names import KEYS, Words, unwrapped, vocabulary, words
+from pytest_apifuzz.lexicon import KEYS, Words, unwrapped, vocabulary, words
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Operation
 
 Shape = tuple[str, ...]

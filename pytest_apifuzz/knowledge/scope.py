@@ -8,7 +8,6 @@ from contextlib import suppress
 from itertools import pairwise
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.knowledge.names import PEOPLE, Words, plain_words, vocabulary, words
 from pytest_apifuzz.knowledge.routes import (
     Routes,
     Shape,
@@ -22,6 +21,7 @@ from pytest_apifuzz.knowledge.routes import (
     says_create,
     shape,
 )
+from pytest_apifuzz.lexicon import PEOPLE, Words, plain_words, vocabulary, words
 from pytest_apifuzz.spec.model import Operation
 
 # These lists hold words as they are written: `/user` is the caller, `/users` is everybody, and `/deleted` is a list.

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from pytest_apifuzz.generate.case import Case, Pointer, dig
 from pytest_apifuzz.generate.fields import Field
-from pytest_apifuzz.knowledge.names import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, vocabulary, words
 from pytest_apifuzz.knowledge.routes import Shape, noun, positions, shape
+from pytest_apifuzz.lexicon import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer, dig
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.schema import Schema
 

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import plausible, provided, unique_for
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import Words, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.knowledge.routes import common_length, destroys, noun, only_asks, shape, shared_variables
+from pytest_apifuzz.lexicon import Words, vocabulary, words
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
+from pytest_apifuzz.model.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.positions import branch_for

@@ -6,7 +6,7 @@ import json
 from functools import cache
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT
+from pytest_apifuzz.model.case import ABSENT
 from pytest_apifuzz.oracles.readings import as_text
 from pytest_apifuzz.oracles.second_reader import decode_fields
 from pytest_apifuzz.oracles.xml_reading import Malformed, read_xml

@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from pytest_apifuzz.generate.case import ABSENT, Pointer, dig, spell
 from pytest_apifuzz.generate.formats import FORMATS
+from pytest_apifuzz.model.case import ABSENT, Pointer, dig, spell
 from pytest_apifuzz.oracles.bodies import Malformed, read_body
 from pytest_apifuzz.oracles.discriminators import Selected, selections
 from pytest_apifuzz.oracles.formats import misformatted

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from pytest_apifuzz.generate.addresses import DOCUMENTATION, NOWHERE
-from pytest_apifuzz.generate.case import Case, holds_exact, leaves
+from pytest_apifuzz.model.case import Case, holds_exact, leaves
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.styles import text_of
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.generate.case import Pointer
+from pytest_apifuzz.model.case import Pointer
 from pytest_apifuzz.oracles.violations import ANY_KEY
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.positions import branch_for, child_of

@@ -9,8 +9,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from pytest_apifuzz.generate.case import Pointer
 from pytest_apifuzz.generate.formats import FORMATS, INTEGER_RANGES, declared_format
+from pytest_apifuzz.model.case import Pointer
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.spec.schema import Schema
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from pytest_apifuzz.generate.case import Case, Pointer
+from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.oracles.validity import Judgement, judge
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import OperationSettings

@@ -12,7 +12,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 from urllib.parse import parse_qsl
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, leaves
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves
 from pytest_apifuzz.scenario.fill import extract
 from pytest_apifuzz.scenario.model import Claim, Exchange, Save
 from pytest_apifuzz.scenario.templates import json_path

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 import jsonschema_rs
 
 from pytest_apifuzz.generate.addresses import names_a_slow_host
-from pytest_apifuzz.generate.case import ABSENT, Verbatim, holds_exact, leaves
 from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.generate.formats import FORMATS, format_of, snake
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.generate.waiting import longest_wait
+from pytest_apifuzz.model.case import ABSENT, Verbatim, holds_exact, leaves
 from pytest_apifuzz.oracles import contract
 from pytest_apifuzz.oracles.bodies import is_malformed_json
 from pytest_apifuzz.oracles.crashes import crash_signature

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote
 import jsonschema_rs
 from referencing.exceptions import Unresolvable
 
-from pytest_apifuzz.generate.case import Pointer
+from pytest_apifuzz.model.case import Pointer
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Content, Operation, Parameter
 from pytest_apifuzz.spec.positions import child_of

@@ -9,10 +9,10 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, Verbatim, dig, holds_exact, map_leaves, spell
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.generate.fields import Field, root_fields
 from pytest_apifuzz.generate.scalars import number_range
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, Verbatim, dig, holds_exact, map_leaves, spell
 from pytest_apifuzz.oracles.readings import as_coerced, as_text
 from pytest_apifuzz.oracles.violations import Violation, folded, violations
 from pytest_apifuzz.scenario.fill import fill

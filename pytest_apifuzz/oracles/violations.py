@@ -12,7 +12,7 @@ from typing import Any
 
 from jsonschema_rs import ValidationError
 
-from pytest_apifuzz.generate.case import ABSENT, Pointer, dig, spell
+from pytest_apifuzz.model.case import ABSENT, Pointer, dig, spell
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema, subschemas

@@ -11,7 +11,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from pytest_apifuzz.generate.case import ABSENT
+from pytest_apifuzz.model.case import ABSENT
 from pytest_apifuzz.oracles.readings import as_text
 from pytest_apifuzz.oracles.violations import violations
 from pytest_apifuzz.spec.schema import Schema

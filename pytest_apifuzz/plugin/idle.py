@@ -26,9 +26,9 @@ def idle_settings(settings: Settings, api: Api, is_meant: Callable[[str], bool])
 
 def _idle_names(key: str, names: Iterable[str], operations: Iterable[Operation], where: str) -> Iterator[str]:
     # Imported here, so that collection does not pay for them in a project without values.
-    from pytest_apifuzz.generate.case import Case
     from pytest_apifuzz.generate.fields import fields_of
     from pytest_apifuzz.knowledge.configured import configured_places
+    from pytest_apifuzz.model.case import Case
 
     idle, seen = list(names), set[str]()
     for operation in operations:

@@ -14,8 +14,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from pytest_apifuzz.generate.case import leaves
-from pytest_apifuzz.knowledge.refs import LAST_SEGMENT
+from pytest_apifuzz.model.case import leaves
+from pytest_apifuzz.model.refs import LAST_SEGMENT
 from pytest_apifuzz.scenario.fill import extract
 from pytest_apifuzz.scenario.model import Claim, Exchange, Expr, Save, Scenario, Step, Text
 from pytest_apifuzz.scenario.templates import joined, json_path, map_json, map_texts, parts_of

@@ -10,7 +10,7 @@ from itertools import count, islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from pytest_apifuzz.knowledge.refs import LAST_SEGMENT
+from pytest_apifuzz.model.refs import LAST_SEGMENT
 from pytest_apifuzz.replay.fields import json_scalars
 from pytest_apifuzz.scenario.computed import names_needed
 from pytest_apifuzz.scenario.model import (

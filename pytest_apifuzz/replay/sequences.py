@@ -101,9 +101,9 @@ def _our_uniques(call: Call, api: Api) -> Renew | None:
 def _uniques_of(operation: Operation) -> dict[str, Unique]:
     """By field name; the last path variable is under the empty name."""
     # Imported here: only this kind of replay needs the generator.
-    from pytest_apifuzz.generate.case import leaves
     from pytest_apifuzz.generate.plausible import unique_for
     from pytest_apifuzz.generate.requests import plausible_case
+    from pytest_apifuzz.model.case import leaves
 
     try:
         found = leaves(dict(plausible_case(operation, full=True).values))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.generate.case import Case, leaves
+from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.oracles.model import Observation, Oracle
 from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
 from pytest_apifuzz.oracles.relations import is_judged_by_relation

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import Pointer, spell
+from pytest_apifuzz.model.case import Pointer, spell
 from pytest_apifuzz.report.records import Level, OperationRecord, Results
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Api, Operation

@@ -8,13 +8,13 @@ from itertools import combinations
 from typing import NamedTuple
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.case import Case, Change
 from pytest_apifuzz.generate.fields import apply, fields_of, label_of
 from pytest_apifuzz.knowledge.addressing import key_place, on_its_own, whole_subject
-from pytest_apifuzz.knowledge.names import words
-from pytest_apifuzz.knowledge.refs import prerequisites, refs, substitute, unique_places
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, shape
 from pytest_apifuzz.knowledge.variations import repeated, same_as
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.model.case import Case, Change
+from pytest_apifuzz.model.refs import prerequisites, refs, substitute, unique_places
 from pytest_apifuzz.settings import Phase
 
 _MOST_DEPENDANTS = 3

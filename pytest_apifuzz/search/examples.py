@@ -12,7 +12,6 @@ from urllib.parse import parse_qs
 
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.errors import DocumentDefect, UsageError
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.formats import with_reserved_hosts
 from pytest_apifuzz.generate.negotiation import asking_for, offered_types
@@ -22,6 +21,7 @@ from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.generate.waiting import with_brief_wait
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import extras, with_extras
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.oracles.readings import as_text
 from pytest_apifuzz.oracles.violations import violations
 from pytest_apifuzz.oracles.xml_reading import Malformed, read_xml

@@ -9,11 +9,11 @@ from itertools import combinations, islice
 from random import Random
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer
 from pytest_apifuzz.generate.drawing import draws
 from pytest_apifuzz.generate.fields import apply
 from pytest_apifuzz.generate.requests import cases_for
 from pytest_apifuzz.generate.sweep import MILDER, sweep
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer
 from pytest_apifuzz.search.varying import in_context, send_variant
 from pytest_apifuzz.settings import Phase
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.case import Case
 from pytest_apifuzz.generate.drawing import draw_many
 from pytest_apifuzz.knowledge.addressing import kind_of, subject, whole_subject
-from pytest_apifuzz.knowledge.names import words
-from pytest_apifuzz.knowledge.refs import ancestry, prerequisites, refs, substitute, target
 from pytest_apifuzz.knowledge.routes import common_length, deletes, is_item, only_asks, shape
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import ancestry, prerequisites, refs, substitute, target
 from pytest_apifuzz.settings import Phase
 from pytest_apifuzz.spec.model import Operation
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.case import Case
 from pytest_apifuzz.generate.fields import apply
 from pytest_apifuzz.generate.sweep import sweep
-from pytest_apifuzz.knowledge.refs import Ref, substitute
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import Ref, substitute
 from pytest_apifuzz.search.sequences import resources_of
 from pytest_apifuzz.settings import CRASHES, Phase
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, leaves
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.generate.waiting import asked_wait, longest_wait
-from pytest_apifuzz.knowledge.refs import Played, Ref
 from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.model.case import ABSENT, Case, Change, leaves
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Unique
 
 _SLOW_SECONDS = 0.9

@@ -1,1 +1,1 @@
-"""A local page to edit, resend and compare requests. Its rules are in `replay.byhand`."""
+"""A local page to edit, resend and compare requests. Its rules are in `manual`."""

@@ -10,10 +10,10 @@ from flask import Blueprint, Response, get_template_attribute, render_template, 
 from pydantic import TypeAdapter
 
 from pytest_apifuzz.errors import ApifuzzError, UsageError
-from pytest_apifuzz.replay.byhand.bulk import Bulk
-from pytest_apifuzz.replay.byhand.desk import Unfinished
-from pytest_apifuzz.replay.byhand.draft import Refusal
-from pytest_apifuzz.replay.byhand.variables import parse_save
+from pytest_apifuzz.manual.bulk import Bulk
+from pytest_apifuzz.manual.draft import Refusal
+from pytest_apifuzz.manual.sender import Unfinished
+from pytest_apifuzz.manual.variables import parse_save
 from pytest_apifuzz.workbench import options, pages
 from pytest_apifuzz.workbench.bench import Run, Sent, bench
 from pytest_apifuzz.workbench.forms import Batch, BulkOrder, Edit, Extraction, KeptDraft, Reopening, Ticket, Variable
@@ -47,11 +47,11 @@ def preview() -> str:
     edit = Edit.model_validate(request.json)
     draft = edit.draft()
     try:
-        plan = bench.desk.plan(draft, edit.consent)
+        plan = bench.manual.plan(draft, edit.consent)
     except Refusal as refusal:
         raise edit.placed(refusal) from None
     # Only known secrets are masked: the editor shows the rest as it is, and a signature would be masked for its name.
-    filled = bench.desk.redactor.request(plan.requests[-1])
+    filled = bench.manual.redactor.request(plan.requests[-1])
     headers = [(name, filled.header(name)) for name, value in edit.headers if "{{" in value and filled.header(name)]
     return render_template("preview.html", filled=filled, edit=edit, headers=headers, draft=draft, plan=plan)
 
@@ -66,22 +66,22 @@ def keep_draft() -> Json:
 @blueprint.post("/options")
 def change_options() -> Json:
     given = TypeAdapter(dict[str, str | bool]).validate_python(request.json)
-    bench.desk.settings = options.changed(bench.desk.settings, given)
+    bench.manual.settings = options.changed(bench.manual.settings, given)
     return {}
 
 
 @blueprint.post("/send")
 def send() -> str:
-    edit, desk = Edit.model_validate(request.json), bench.own_desk()
+    edit, manual = Edit.model_validate(request.json), bench.own_manual()
     draft, sending = edit.draft(), bench.sending(edit.ticket)
     with sending.turn:
         try:
-            outcome = desk.send(draft, edit.consent, cancelled=sending.cancelled)
+            outcome = manual.send(draft, edit.consent, cancelled=sending.cancelled)
         except Unfinished as unfinished:
             outcome = unfinished.outcome
         except Refusal as refusal:
             raise edit.placed(refusal) from None
-        sending.result, sending.history_id = bench.results.add(Sent(outcome, desk)), outcome.history_id
+        sending.result, sending.history_id = bench.results.add(Sent(outcome, manual)), outcome.history_id
     return pages.result(sending.result)
 
 
@@ -95,20 +95,20 @@ def cancel() -> Json:
 @blueprint.post("/results/<int:number>/extract")
 def extract(number: int) -> str:
     form = Extraction.model_validate(request.json)
-    bench.results[number].desk.extract(form.name.strip(), parse_save(form.source))
+    bench.results[number].manual.extract(form.name.strip(), parse_save(form.source))
     return pages.variables()
 
 
 @blueprint.post("/variables")
 def set_variable() -> str:
     form = Variable.model_validate(request.json)
-    bench.desk.variables.update({form.name.strip(): form.value})
+    bench.manual.variables.update({form.name.strip(): form.value})
     return pages.variables()
 
 
 @blueprint.post("/variables/delete")
 def delete_variable() -> str:
-    bench.desk.variables.delete(Variable.model_validate(request.json).name)
+    bench.manual.variables.delete(Variable.model_validate(request.json).name)
     return pages.variables()
 
 
@@ -116,7 +116,7 @@ def delete_variable() -> str:
 def start_run() -> Json:
     order = BulkOrder.model_validate(request.json)
     calls = [bench.catalog.call(number) for number in dict.fromkeys(order.calls)]
-    bulk = Bulk(bench.own_desk(), calls, order.consent, credentials=order.credentials, bodies=order.bodies)
+    bulk = Bulk(bench.own_manual(), calls, order.consent, credentials=order.credentials, bodies=order.bodies)
     for call in calls:
         bench.rows.pop(call.number, None)
     return {"run": bench.runs.add(Run(bulk, calls=[call.number for call in calls]))}
@@ -134,7 +134,7 @@ def run_batch(number: int) -> Response:
                 kept = bench.rows[row.call.number] = cells(row)
                 yield json.dumps({"call": row.call.number, "cells": kept, **run.progress()}) + "\n"
         except ApifuzzError as error:  # It is too late for an error status.
-            yield json.dumps({"message": bench.desk.redactor.text(str(error))}) + "\n"
+            yield json.dumps({"message": bench.manual.redactor.text(str(error))}) + "\n"
 
     return Response(stream_with_context(lines()), mimetype="application/x-ndjson")
 
@@ -149,7 +149,7 @@ def stop_run(number: int) -> Json:
 def resume_run(number: int) -> Json:
     """The run's confirmation covers the calls that it has not sent yet."""
     run = bench.runs[number]
-    run.bulk.resume(bench.own_desk())
+    run.bulk.resume(bench.own_manual())
     run.stopped = False
     return {}
 
@@ -161,7 +161,7 @@ def derive_capture(number: int) -> Json:
 
 @blueprint.post("/history/<int:number>/delete")
 def delete_replay(number: int) -> Json:
-    bench.deleted.append(bench.desk.history.delete(number))
+    bench.deleted.append(bench.manual.history.delete(number))
     return {}
 
 
@@ -169,7 +169,7 @@ def delete_replay(number: int) -> Json:
 def restore_replay(number: int) -> Json:
     for deleted in bench.deleted:
         if deleted.number == number:
-            bench.desk.history.restore(deleted)
+            bench.manual.history.restore(deleted)
             bench.deleted.remove(deleted)
             return {}
     raise UsageError(f"replay {number} has not been deleted since the workbench started")

@@ -16,12 +16,12 @@ from flask import current_app
 from werkzeug.local import LocalProxy
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.byhand.bulk import Bulk, Row
-from pytest_apifuzz.replay.byhand.catalog import Call, Catalog
-from pytest_apifuzz.replay.byhand.desk import Desk
-from pytest_apifuzz.replay.byhand.history import Deleted
-from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.byhand.permissions import configured_base
+from pytest_apifuzz.manual.bulk import Bulk, Row
+from pytest_apifuzz.manual.catalog import Call, Catalog
+from pytest_apifuzz.manual.history import Deleted
+from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.permissions import configured_base
+from pytest_apifuzz.manual.sender import ManualSender
 
 _T = TypeVar("_T")
 _MOST_RECENT, _MOST_DRAFTS = 20, 200
@@ -53,7 +53,7 @@ class Recent(Generic[_T]):
 @dataclass(frozen=True)
 class Sent:
     outcome: Outcome
-    desk: Desk
+    manual: ManualSender
     """Holds the response as it was before redaction, to extract from."""
 
 
@@ -92,9 +92,9 @@ class Run:
 
 
 class Bench:
-    def __init__(self, catalog: Catalog, desk: Desk) -> None:
-        self.catalog, self.desk = catalog, desk
-        self.target = configured_base(desk.settings, desk.api)
+    def __init__(self, catalog: Catalog, manual: ManualSender) -> None:
+        self.catalog, self.manual = catalog, manual
+        self.target = configured_base(manual.settings, manual.api)
         self.results, self.runs = Recent[Sent]("result"), Recent[Run]("run")
         self.left_out = [problem for folder in catalog.folders for problem in catalog.add_captures_in(folder)]
         """Why some files were not opened."""
@@ -106,9 +106,9 @@ class Bench:
         self._sendings: dict[str, Sending] = {}
         self._cataloguing, self._drafting = threading.Lock(), threading.Lock()
 
-    def own_desk(self) -> Desk:
+    def own_manual(self) -> ManualSender:
         """For one send or run, so that another tab changes neither its transport nor its last response."""
-        return copy.copy(self.desk)
+        return copy.copy(self.manual)
 
     def sending(self, ticket: str) -> Sending:
         return self._sendings.setdefault(ticket, Sending()) if ticket else Sending()
@@ -134,7 +134,7 @@ class Bench:
 
     def derive(self, number: int) -> Call:
         """A replay of the history as the original for later ones. Returns its last step."""
-        scenario = self.desk.history.scenario(number)
+        scenario = self.manual.history.scenario(number)
         kind = "replay.yaml" if scenario.claim or scenario.steps[1:] else "har"
         with self._cataloguing:
             return self.catalog.add_scenario(f"replay-{number}.{kind}", scenario)[-1]

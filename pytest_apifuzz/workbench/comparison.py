@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.replay.byhand.outcome import Outcome
+from pytest_apifuzz.manual.outcome import Outcome
 from pytest_apifuzz.replay.drift import Change
 from pytest_apifuzz.replay.fields import fields_of
 from pytest_apifuzz.report.text import counted, shorten

@@ -1,4 +1,4 @@
-"""What the page posts. Only the shapes are checked here; the limits are the desk's."""
+"""What the page posts. Only the shapes are checked here; the limits are the manual's."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from pytest_apifuzz.replay.byhand.bulk import MOST_IN_BATCH
-from pytest_apifuzz.replay.byhand.draft import Draft, Refusal
-from pytest_apifuzz.replay.byhand.permissions import Consent
-from pytest_apifuzz.replay.byhand.placeholders import hidden_values
+from pytest_apifuzz.manual.bulk import MOST_IN_BATCH
+from pytest_apifuzz.manual.draft import Draft, Refusal
+from pytest_apifuzz.manual.permissions import Consent
+from pytest_apifuzz.manual.placeholders import hidden_values
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.wire.redaction import MASK
 from pytest_apifuzz.workbench.bench import bench
@@ -55,7 +55,7 @@ class Edit(Ticks):
     def opened(self) -> Draft:
         if self.call is None:
             return Draft(url=f"{bench.target}/" if bench.target else "")
-        return bench.desk.open(bench.catalog.call(self.call), credentials=self.credentials, bodies=self.bodies)
+        return bench.manual.open(bench.catalog.call(self.call), credentials=self.credentials, bodies=self.bodies)
 
     def draft(self) -> Draft:
         opened, body = self.opened(), self.body

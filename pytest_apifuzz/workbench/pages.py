@@ -14,12 +14,12 @@ from pydantic import ValidationError
 from werkzeug.exceptions import HTTPException
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.byhand.bulk import MOST_CALLS
-from pytest_apifuzz.replay.byhand.catalog import Call, cause_of
-from pytest_apifuzz.replay.byhand.draft import Draft
-from pytest_apifuzz.replay.byhand.history import LISTED
-from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.byhand.permissions import HARMLESS_METHODS, needs_confirmation, unnamed_host
+from pytest_apifuzz.manual.bulk import MOST_CALLS
+from pytest_apifuzz.manual.catalog import Call, cause_of
+from pytest_apifuzz.manual.draft import Draft
+from pytest_apifuzz.manual.history import LISTED
+from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.permissions import HARMLESS_METHODS, needs_confirmation, unnamed_host
 from pytest_apifuzz.settings import ORACLES
 from pytest_apifuzz.wire.messages import Request
 from pytest_apifuzz.wire.messages import Response as Answer
@@ -50,7 +50,7 @@ def catalog() -> str:
     calls = matching[start : start + MOST_CALLS]
     # Calls with the same base and methods take the same consent.
     kinds = {(call.scenario.base, *(step.method for step in call.scenario.steps)): call for call in calls}
-    drafts = [bench.desk.open(call) for call in kinds.values()]
+    drafts = [bench.manual.open(call) for call in kinds.values()]
     return render_template(
         "catalog.html",
         query=query,
@@ -69,7 +69,7 @@ def catalog() -> str:
         calls=calls,
         writes=any(map(needs_confirmation, drafts)),
         hosts=_unnamed_hosts(drafts),
-        bases=sorted({bench.desk.settings.app or draft.source.base for draft in drafts if draft.source}),
+        bases=sorted({bench.manual.settings.app or draft.source.base for draft in drafts if draft.source}),
     )
 
 
@@ -143,14 +143,14 @@ def _unnamed_hosts(drafts: Iterable[Draft]) -> list[str]:
 
 @blueprint.get("/variables")
 def variables() -> str:
-    return render_template("variables.html", variables=bench.desk.shown_variables())
+    return render_template("variables.html", variables=bench.manual.shown_variables())
 
 
 @blueprint.get("/history")
 def history() -> str:
     query, kind = request.args.get("q", ""), request.args.get("sent", "")
     start = max(request.args.get("start", 0, type=int), 0)
-    entries, count = bench.desk.history.search(query, start, {"singly": False, "bulk": True}.get(kind))
+    entries, count = bench.manual.history.search(query, start, {"singly": False, "bulk": True}.get(kind))
     page = {"query": query, "kind": kind, "start": start, "page_size": LISTED}
     return render_template("history.html", entries=entries, count=count, **page)
 
@@ -168,7 +168,7 @@ def replay(number: int) -> str:
 
 @blueprint.get("/history/<int:number>/har")
 def capture(number: int) -> Response:
-    return _download(f"replay-{number}.har", bench.desk.history.capture(number))
+    return _download(f"replay-{number}.har", bench.manual.history.capture(number))
 
 
 @blueprint.get("/<any(results, history):kept>/<int:number>/curl")
@@ -199,7 +199,7 @@ def replay_file(kept: str, number: int) -> Response:
 
 
 def _outcome(kept: str, number: int) -> Outcome:
-    return bench.results[number].outcome if kept == "results" else bench.desk.history.open(number, whole=True)
+    return bench.results[number].outcome if kept == "results" else bench.manual.history.open(number, whole=True)
 
 
 def _download(name: str, text: str) -> Response:
@@ -214,7 +214,7 @@ def problem(error: Exception) -> ResponseReturnValue:
     elif isinstance(error, ValidationError):  # Its own text quotes the input, which may be a secret.
         first = error.errors()[0]
         place, message = str(first["loc"][0]) if first["loc"] else "", first["msg"]
-    message = bench.desk.redactor.text(message)
+    message = bench.manual.redactor.text(message)
     if "text/html" in request.headers.get("Accept", ""):
         return render_template("problem.html", message=message), status
     return {"place": place, "message": message}, status

@@ -14,9 +14,9 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, WSGIRequestHandler, make_server
 
 from pytest_apifuzz.errors import ApifuzzError, UsageError
-from pytest_apifuzz.replay.byhand.draft import shown_target
-from pytest_apifuzz.replay.byhand.permissions import WARNING
-from pytest_apifuzz.replay.byhand.senders import SENDERS
+from pytest_apifuzz.manual.draft import shown_target
+from pytest_apifuzz.manual.permissions import WARNING
+from pytest_apifuzz.manual.senders import SENDERS
 from pytest_apifuzz.report.text import counted, printable, shorten, status_line
 from pytest_apifuzz.workbench import actions, comparison, options, pages
 from pytest_apifuzz.workbench.bench import Bench

@@ -9,9 +9,9 @@ from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
 from pytest_apifuzz.errors import Forbidden
-from pytest_apifuzz.generate.case import leaves
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.scope import Scope
+from pytest_apifuzz.model.case import leaves
 from tests.harness import api_of, fuzz
 from tests.runners import runner_on
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
@@ -264,7 +264,9 @@ def test_a_create_is_not_given_a_documented_key_that_is_in_use():
 def test_a_bound_is_no_key_and_a_flag_may_not_replace_what_is_there():
     posts, service = with_rows(), Service()
     service.on("DELETE /posts/before/{time}", lambda call, time: posts.clear())
-    service.on("POST /posts", lambda c: c.body.get("replace_existing") and posts.clear(), body=members(replace_existing=FLAG))
+    service.on(
+        "POST /posts", lambda c: c.body.get("replace_existing") and posts.clear(), body=members(replace_existing=FLAG)
+    )
     fuzz(service.document, service, cases=20)
     assert len(posts) == 3
 

@@ -25,7 +25,9 @@ def with_settings(label, body=SETTINGS, show=lambda stored: stored):
     return service, stored
 
 
-@pytest.mark.parametrize("label", ["PUT /settings", "PATCH /settings", "POST /settings", "POST /settings/update", "PUT /admin/settings"])
+@pytest.mark.parametrize(
+    "label", ["PUT /settings", "PATCH /settings", "POST /settings", "POST /settings/update", "PUT /admin/settings"]
+)
 @pytest.mark.parametrize("show", [dict, lambda stored: {"data": stored}])
 def test_settings_are_fuzzed_and_put_back(label, show):
     service, stored = with_settings(label, show=show)

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from pytest_apifuzz.generate.case import leaves
+from pytest_apifuzz.model.case import leaves
 from tests.harness import fuzz
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, members
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_apifuzz.errors import Unsendable
-from pytest_apifuzz.generate.case import Verbatim
 from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.model.case import Verbatim
 from pytest_apifuzz.oracles.second_reader import read_back
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.scenario.model import Expr

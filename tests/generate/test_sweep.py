@@ -7,10 +7,10 @@ import jsonschema
 import pytest
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.case import ABSENT, Change
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.requests import concrete, plausible_case
 from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS, sweep
+from pytest_apifuzz.model.case import ABSENT, Change
 from pytest_apifuzz.oracles.validity import Validity, judge
 from pytest_apifuzz.scenario.model import Configured, Unique
 from tests.one_operation import (

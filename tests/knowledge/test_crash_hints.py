@@ -1,5 +1,5 @@
-from pytest_apifuzz.generate.case import Change
 from pytest_apifuzz.knowledge.crash_hints import CrashHints
+from pytest_apifuzz.model.case import Change
 
 
 def change(name, ending):

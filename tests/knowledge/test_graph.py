@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from pytest_apifuzz.cli.main import main
 from pytest_apifuzz.knowledge.graph import Graph
-from pytest_apifuzz.knowledge.names import likeness, words
+from pytest_apifuzz.lexicon import likeness, words
 from tests.harness import api_of
 from tests.services import NUMBER, TEXT, Service, Table, members, resource
 

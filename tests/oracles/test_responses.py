@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_apifuzz.generate.case import Verbatim
+from pytest_apifuzz.model.case import Verbatim
 from pytest_apifuzz.oracles.responses import examine, still_shows
 from pytest_apifuzz.oracles.validity import Validity
 from pytest_apifuzz.scenario.model import Claim

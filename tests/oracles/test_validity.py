@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_apifuzz.generate.case import Verbatim
+from pytest_apifuzz.model.case import Verbatim
 from pytest_apifuzz.oracles.validity import Validity, judge
 from tests.one_operation import (
     BOOLEAN,

@@ -74,6 +74,6 @@ def test_a_relation_about_a_step_that_is_not_sent_is_a_usage_error(project):
 def test_a_built_in_check_uses_only_what_users_get(path):
     imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
     ours = {node.module for node in imports if node.module.partition(".")[0] not in sys.stdlib_module_names}
-    allowed = {"pytest_apifuzz", "pytest_apifuzz.knowledge.names", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
+    allowed = {"pytest_apifuzz", "pytest_apifuzz.lexicon", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
     assert ours <= allowed
     assert "._" not in path.read_text()

@@ -1,7 +1,7 @@
 """A workbench over some captures."""
 
-from pytest_apifuzz.replay.byhand.catalog import Catalog
-from pytest_apifuzz.replay.byhand.desk import Desk
+from pytest_apifuzz.manual.catalog import Catalog
+from pytest_apifuzz.manual.sender import ManualSender
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.workbench.bench import Bench
 
@@ -10,4 +10,4 @@ MARKUP = '"\'></textarea></script><img src=x onerror="document.title=1"><script>
 
 def bench_over(*paths, folder=None, **options):
     settings = load_settings(options)
-    return Bench(Catalog(settings, None, paths), Desk(settings, folder=folder))
+    return Bench(Catalog(settings, None, paths), ManualSender(settings, folder=folder))

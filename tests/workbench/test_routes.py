@@ -95,14 +95,18 @@ def test_its_own_names_get_in_and_the_browsers_link_works_once(caller):
 
 def test_get_changes_nothing_and_every_answer_has_the_policy(caller, blog):
     caller.post("send", url=blog.url)
-    before = caller.bench.desk.history.latest()
+    before = caller.bench.manual.history.latest()
     for path in {*caller.paths("GET"), *caller.paths("POST")}:
         answer = caller.get(path, json={"url": blog.url, "name": "a"})
         assert answer.status_code == (200 if path in caller.paths("GET") else 405), path
         policy = answer.headers["Content-Security-Policy"]
         assert set(re.findall(r" ([^; ]+)(?:;|$)", policy)) == {"'self'", "'none'"}
         assert (policy.startswith("default-src 'none'"), answer.headers["X-Content-Type-Options"]) == (True, "nosniff")
-    assert (len(blog.seen), caller.bench.desk.history.latest(), caller.bench.desk.variables.read()) == (1, before, {})
+    assert (len(blog.seen), caller.bench.manual.history.latest(), caller.bench.manual.variables.read()) == (
+        1,
+        before,
+        {},
+    )
 
 
 def test_markup_stays_text_on_every_screen(blog):
@@ -151,7 +155,7 @@ def test_no_post_crashes_on_a_body_of_the_wrong_shape(caller, blog):
 
 
 def test_a_host_that_only_the_capture_names_takes_a_tick(monkeypatch):
-    monkeypatch.setattr("pytest_apifuzz.replay.byhand.desk.open_transport", pytest.fail)
+    monkeypatch.setattr("pytest_apifuzz.manual.sender.open_transport", pytest.fail)
     caller = Caller(write_har(entry("GET", "https://shop.example/a")))
     assert all("I may test https://shop.example" in caller.get(path).text for path in ("", "requests/1"))
     assert caller.post("send", **caller.opened(1)).json["place"] == "host"
@@ -228,7 +232,7 @@ def test_a_value_is_extracted_from_the_result_that_is_named(caller, blog):
     blog.answers |= {"/1": (200, {"access_token": "first-token-1"}), "/2": (200, {"access_token": "second-token"})}
     caller.post("send", url=f"{blog.url}/1"), caller.post("send", url=f"{blog.url}/2")
     listing = caller.post("results/1/extract", name="token", source="$.access_token").text
-    assert (caller.bench.desk.variables.read(), "first" in listing) == ({"token": "first-token-1"}, False)
+    assert (caller.bench.manual.variables.read(), "first" in listing) == ({"token": "first-token-1"}, False)
 
 
 def test_the_transport_panel(caller, blog):
@@ -277,7 +281,7 @@ def test_an_edited_finding_is_saved_with_its_claim_and_without_typed_secrets(blo
         True,
         False,
     ]
-    assert b"typed-hush" not in caller.bench.desk.history.path.read_bytes()
+    assert b"typed-hush" not in caller.bench.manual.history.path.read_bytes()
 
 
 def test_an_earlier_step_that_goes_wrong_is_reported(blog):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pytest_apifuzz.generate.case import Case, Change
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.model.case import Case, Change
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.oracles.relations import Relation
 from pytest_apifuzz.spec.model import Operation

@@ -15,12 +15,12 @@ from pytest_apifuzz.engine.findings.shrinking import shortest
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, dig, leaves, put
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played, ancestry, fingerprint, list_position, substitute, target
 from pytest_apifuzz.knowledge.refusals import is_taken
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import contexts, topic
+from pytest_apifuzz.model.case import ABSENT, Case, Change, dig, leaves, put
+from pytest_apifuzz.model.refs import Played, ancestry, fingerprint, list_position, substitute, target
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.settings import CRASHES
 

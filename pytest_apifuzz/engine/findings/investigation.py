@@ -19,10 +19,10 @@ from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.settling import past_the_cache
 from pytest_apifuzz.errors import RunStopped
-from pytest_apifuzz.generate.case import ABSENT, Change, Exact, Verbatim, spell
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played, Ref
 from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.model.case import ABSENT, Change, Exact, Verbatim, spell
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.scenario.model import Claim, Configured, Unique
 from pytest_apifuzz.settings import CRASHES

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.server.sender import Sender
-from pytest_apifuzz.generate.case import Case, Pointer, leaves
-from pytest_apifuzz.knowledge.refs import Played, Ref
+from pytest_apifuzz.model.case import Case, Pointer, leaves
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.oracles.crashes import crash_signature
 from pytest_apifuzz.oracles.model import Fault, Observation, Oracle
 from pytest_apifuzz.oracles.responses import examine

@@ -14,11 +14,11 @@ from pytest_apifuzz.engine.findings.shrinking import differences, fewest, is_sim
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
 from pytest_apifuzz.generate.variants import validity
-from pytest_apifuzz.knowledge.refs import Ref, fingerprint
 from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
+from pytest_apifuzz.model.refs import Ref, fingerprint
 from pytest_apifuzz.settings import CRASHES
 from pytest_apifuzz.spec.schema import Schema
 

@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any
 
 from pytest_apifuzz.engine.server.jobs import CREATION_WAIT
-from pytest_apifuzz.generate.case import Pointer, map_leaves
 from pytest_apifuzz.generate.encode import to_step
-from pytest_apifuzz.knowledge.refs import LAST_SEGMENT, Played, Ref, Selector
+from pytest_apifuzz.model.case import Pointer, map_leaves
+from pytest_apifuzz.model.refs import LAST_SEGMENT, Played, Ref, Selector
 from pytest_apifuzz.scenario.model import Claim, Configured, Expr, Save, Scenario, Template, Text, Unique
 from pytest_apifuzz.scenario.templates import joined, json_path, parts_of
 from pytest_apifuzz.wire.styles import text_of

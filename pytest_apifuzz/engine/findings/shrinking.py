@@ -11,9 +11,9 @@ import hypothesis
 from hypothesis import strategies as st
 
 from pytest_apifuzz.generate.addresses import keeps_hosts
-from pytest_apifuzz.generate.case import ABSENT, Case, Change, Pointer, dig, leaves, put
 from pytest_apifuzz.generate.drawing import QUIET
 from pytest_apifuzz.generate.interruptions import interruptible, interrupting
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, dig, leaves, put
 
 _T = TypeVar("_T")
 Fails = Callable[[_T], bool]

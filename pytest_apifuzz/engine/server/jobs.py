@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.spec.model import Operation
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from weakref import WeakSet
 
 from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
-from pytest_apifuzz.knowledge.refs import Played, refs
 from pytest_apifuzz.knowledge.routes import is_item, shape
+from pytest_apifuzz.model.refs import Played, refs
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import lanes
 

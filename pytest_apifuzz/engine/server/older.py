@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_apifuzz.errors import Forbidden
-from pytest_apifuzz.generate.case import Case, Pointer, leaves
-from pytest_apifuzz.knowledge.names import KEYS, SAME_KEYS, VERSIONS, is_time, vocabulary, words
-from pytest_apifuzz.knowledge.refs import list_position
 from pytest_apifuzz.knowledge.routes import Shape, common_length, shape
+from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, VERSIONS, is_time, vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer, leaves
+from pytest_apifuzz.model.refs import list_position
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Response
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_apifuzz.generate.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.generate.fields import Field, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
-from pytest_apifuzz.knowledge.names import KEYS, ROLES, SAME_KEYS, Words, likeness, unwrapped, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Ref
 from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, per_operation, positions, shape
 from pytest_apifuzz.knowledge.scope import Scope, says_delete
+from pytest_apifuzz.lexicon import KEYS, ROLES, SAME_KEYS, Words, likeness, unwrapped, vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
+from pytest_apifuzz.model.refs import Ref
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import Case, leaves, map_leaves
 from pytest_apifuzz.generate.fields import fields_of
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import VERSIONS, words
-from pytest_apifuzz.knowledge.refs import Played, unique_places
 from pytest_apifuzz.knowledge.variations import with_long_page
+from pytest_apifuzz.lexicon import VERSIONS, words
+from pytest_apifuzz.model.case import Case, leaves, map_leaves
+from pytest_apifuzz.model.refs import Played, unique_places
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.wire.messages import Response
 

@@ -19,13 +19,13 @@ from pytest_apifuzz.engine.server.sender import Blocked, Sender
 from pytest_apifuzz.engine.server.settling import NO_CACHE, settled
 from pytest_apifuzz.engine.server.stock import Stock
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import Case, Pointer
 from pytest_apifuzz.knowledge.addressing import subject, whole_subject
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.names import KEYS, Words, words
-from pytest_apifuzz.knowledge.refs import Played, Ref, ancestry, prerequisites, refs, target, unique_places
 from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, names_collection, noun, only_asks, shape
 from pytest_apifuzz.knowledge.variations import repeated
+from pytest_apifuzz.lexicon import KEYS, Words, words
+from pytest_apifuzz.model.case import Case, Pointer
+from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs, target, unique_places
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import interrupts, lanes
 

@@ -24,10 +24,7 @@ from pytest_apifuzz.engine.server.provenance import (
     kind_of_source,
 )
 from pytest_apifuzz.errors import Forbidden
-from pytest_apifuzz.generate.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.generate.fields import label_of
-from pytest_apifuzz.knowledge.names import Words, likeness, vocabulary, words
-from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.knowledge.routes import Shape, is_item, noun, only_asks, positions, shape, shared_variables
 from pytest_apifuzz.knowledge.scope import (
     Scope,
@@ -41,6 +38,9 @@ from pytest_apifuzz.knowledge.scope import (
     searches,
     takes_over_session,
 )
+from pytest_apifuzz.lexicon import Words, likeness, vocabulary, words
+from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
+from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
 from pytest_apifuzz.spec.model import Operation
 

@@ -17,14 +17,14 @@ from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
 from pytest_apifuzz.engine.server.undo import Undo
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, leaves, map_leaves
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refs import Played, Ref, Selector, unique_places
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
 from pytest_apifuzz.knowledge.scope import Scope, only_reads
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves, map_leaves
+from pytest_apifuzz.model.refs import Played, Ref, Selector, unique_places
 from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Settings

@@ -10,7 +10,7 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
 from pytest_apifuzz.errors import Forbidden
-from pytest_apifuzz.knowledge.refs import Played
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.wire.messages import Response
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 
-from pytest_apifuzz.generate.case import Case
-from pytest_apifuzz.knowledge.refs import Played, fingerprint
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import Played, fingerprint
 
 
 class Stock:

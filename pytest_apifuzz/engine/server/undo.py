@@ -12,10 +12,10 @@ from typing import Any
 
 from pytest_apifuzz.engine.server.older import Look, changes_by_itself, records_in
 from pytest_apifuzz.errors import Forbidden, Unsendable
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of, label_of
-from pytest_apifuzz.knowledge.names import VERSIONS, Words, vocabulary, words
 from pytest_apifuzz.knowledge.routes import Routes, acted_on, alters, noun, shape
+from pytest_apifuzz.lexicon import VERSIONS, Words, vocabulary, words
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Response
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_apifuzz.replay.byhand.desk import Desk
-from pytest_apifuzz.replay.byhand.draft import Draft
-from pytest_apifuzz.replay.byhand.history import History
-from pytest_apifuzz.replay.byhand.permissions import Consent
+from pytest_apifuzz.manual.draft import Draft
+from pytest_apifuzz.manual.history import History
+from pytest_apifuzz.manual.permissions import Consent
+from pytest_apifuzz.manual.sender import ManualSender
 from pytest_apifuzz.settings import load_settings
 from tests.replay.blog import SAMPLES, replay, write
 
@@ -57,7 +57,7 @@ def test_a_stored_finding_is_exported_and_derived_with_its_steps(sample, blog):
 def test_an_old_history_takes_new_entries_and_the_first_release_can_still_read_it(blog):
     history = history_from("history-1-varied.sql")
     before = rows_of(history)
-    Desk(load_settings(), folder=Path()).send(Draft(url=blog.url), Consent())
+    ManualSender(load_settings(), folder=Path()).send(Draft(url=blog.url), Consent())
     history.restore(history.delete(1))
     *old, new = rows_of(history)
     assert (old, json.loads(new[-1]).keys()) == (before, json.loads(before[0][-1]).keys())
@@ -65,7 +65,7 @@ def test_an_old_history_takes_new_entries_and_the_first_release_can_still_read_i
 
 
 def test_bulk_runs_push_out_no_other_entry(monkeypatch):
-    monkeypatch.setattr("pytest_apifuzz.replay.byhand.history.KEPT", 5)
+    monkeypatch.setattr("pytest_apifuzz.manual.history.KEPT", 5)
     history = history_from("history-1-varied.sql")
     for _ in range(7):
         history.add(replace(history.open(5), in_bulk=True))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_apifuzz.replay.byhand.desk import Desk
-from pytest_apifuzz.replay.byhand.draft import Draft
-from pytest_apifuzz.replay.byhand.permissions import Consent
+from pytest_apifuzz.manual.draft import Draft
+from pytest_apifuzz.manual.permissions import Consent
+from pytest_apifuzz.manual.sender import ManualSender
 from pytest_apifuzz.settings import load_settings
 from tests.replay.blog import replay, write
 
@@ -27,11 +27,11 @@ VARIABLES = {"key": "color", "session_name": "Morning yoga", "k": "hush-1", "tok
     ],
 )
 def test_what_must_be_configured(blog, header, query, needed):
-    desk = Desk(load_settings())
+    manual = ManualSender(load_settings())
     draft = Draft("POST", f"{blog.url}/a?{query}", (tuple(header.split(": ", 1)),), "text")
-    outcome = desk.send(draft, Consent(confirmed=True), VARIABLES)
+    outcome = manual.send(draft, Consent(confirmed=True), VARIABLES)
     assert dict(outcome.needs).keys() == needed.keys()
-    assert b"hush" not in desk.history.path.read_bytes()
+    assert b"hush" not in manual.history.path.read_bytes()
     assert replay(write("a.replay.yaml", outcome.replay_file), None, values=needed, expect="match").failure is None
     by_hand, by_pytest = blog.seen
     assert (by_hand.url, sorted(by_hand.headers)) == (by_pytest.url, sorted(by_pytest.headers))

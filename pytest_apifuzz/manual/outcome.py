@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pytest_apifuzz.replay.byhand.verdict import of_comparison
+from pytest_apifuzz.manual.verdict import of_comparison
 from pytest_apifuzz.replay.curl import curl
 from pytest_apifuzz.replay.drift import Drift
 from pytest_apifuzz.scenario.model import Identity

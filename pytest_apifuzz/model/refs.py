@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from typing import Any, Literal
 from urllib.parse import unquote
 
-from pytest_apifuzz.generate.case import ABSENT, Case, Pointer, dig, leaves, map_leaves
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves, map_leaves
 from pytest_apifuzz.scenario.model import Exchange, Unique
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.spec.schema import Schema

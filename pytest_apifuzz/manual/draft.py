@@ -11,8 +11,8 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.manual.catalog import Call
 from pytest_apifuzz.replay import masking, raw
-from pytest_apifuzz.replay.byhand.catalog import Call
 from pytest_apifuzz.replay.routes import below
 from pytest_apifuzz.replay.supplies import declared
 from pytest_apifuzz.scenario.computed import checked_text

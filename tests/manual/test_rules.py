@@ -11,13 +11,13 @@ import pytest
 from werkzeug import Response
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.byhand.bulk import Bulk
-from pytest_apifuzz.replay.byhand.catalog import Catalog
-from pytest_apifuzz.replay.byhand.desk import Desk
-from pytest_apifuzz.replay.byhand.draft import Draft, Refusal
-from pytest_apifuzz.replay.byhand.history import History
-from pytest_apifuzz.replay.byhand.permissions import Consent
-from pytest_apifuzz.replay.byhand.variables import parse_save
+from pytest_apifuzz.manual.bulk import Bulk
+from pytest_apifuzz.manual.catalog import Catalog
+from pytest_apifuzz.manual.draft import Draft, Refusal
+from pytest_apifuzz.manual.history import History
+from pytest_apifuzz.manual.permissions import Consent
+from pytest_apifuzz.manual.sender import ManualSender
+from pytest_apifuzz.manual.variables import parse_save
 from pytest_apifuzz.settings import load_settings
 from tests.replay.blog import SAMPLES, Blog, blog_api, entry, replay, write, write_har
 from tests.servers import serve
@@ -27,8 +27,8 @@ JWT = "eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln"
 SECRETS = ("header-secret-1", "cookie-secret-1", "query-secret-1", "body-secret-1", JWT)
 
 
-def desk_with(**options):
-    return Desk(load_settings(options))
+def manual_with(**options):
+    return ManualSender(load_settings(options))
 
 
 def calls_of(*paths):
@@ -42,9 +42,9 @@ def secretive(url):
     return calls_of(write_har(entry("POST", target, headers=headers, body=body, answer={"got": "query-secret-1"})))[0]
 
 
-def refusal(desk, draft, consent=YES, **values):
+def refusal(manual, draft, consent=YES, **values):
     with pytest.raises(Refusal) as caught:
-        desk.send(draft, consent, values)
+        manual.send(draft, consent, values)
     return caught.value.place
 
 
@@ -62,34 +62,34 @@ def test_the_catalog_groups_every_kind_of_capture_by_route():
 
 
 def test_a_request_opens_redacted(blog):
-    draft = desk_with().open(secretive(blog.url))
+    draft = manual_with().open(secretive(blog.url))
     assert draft.url == f"{blog.url}/share/[redacted]?api_key=[redacted]&page_token=2"
     assert draft.headers[:2] == (("Authorization", "[redacted]"), ("Cookie", "[redacted]"))
     assert draft.body == '{"user": {"name": "ann", "password": "[redacted]"}}'
     form = entry("POST", blog.url, headers={"Content-Type": "application/x-www-form-urlencoded"}, body="a=1&passwd=x")
-    assert desk_with().open(calls_of(write_har(form))[0]).body == "a=1&passwd=[redacted]"
+    assert manual_with().open(calls_of(write_har(form))[0]).body == "a=1&passwd=[redacted]"
 
 
 def test_captured_credentials_need_an_opt_in_and_a_second_for_another_origin(blog):
-    desk = desk_with(header="Authorization: Bearer configured")
-    draft = desk.open(secretive(blog.url), credentials=True)
-    desk.send(draft, YES)
+    manual = manual_with(header="Authorization: Bearer configured")
+    draft = manual.open(secretive(blog.url), credentials=True)
+    manual.send(draft, YES)
     assert blog.seen[0].headers["Authorization"] == "Bearer header-secret-1"
     with serve(other := Blog()) as url:
         elsewhere = replace(draft, url=url)
-        assert (refusal(desk, elsewhere), other.seen) == ("credentials", [])
-        desk.send(elsewhere, replace(YES, any_origin=True))
+        assert (refusal(manual, elsewhere), other.seen) == ("credentials", [])
+        manual.send(elsewhere, replace(YES, any_origin=True))
         assert other.seen[0].headers["Cookie"] == "a=cookie-secret-1"
 
 
 def test_a_marker_is_never_sent_and_configured_credentials_fill_in(blog):
-    desk = desk_with(header="Authorization: Bearer configured")
-    draft = desk.open(secretive(blog.url))
-    assert refusal(desk, draft) == "url"
+    manual = manual_with(header="Authorization: Bearer configured")
+    draft = manual.open(secretive(blog.url))
+    assert refusal(manual, draft) == "url"
     draft = replace(draft, url=f"{blog.url}/a")
-    assert refusal(desk, draft) == "body"
-    assert refusal(desk, replace(draft, body="{{ v }}"), v="[redacted]") == "body"
-    desk.send(replace(draft, body="{}"), YES)
+    assert refusal(manual, draft) == "body"
+    assert refusal(manual, replace(draft, body="{{ v }}"), v="[redacted]") == "body"
+    manual.send(replace(draft, body="{}"), YES)
     (seen,) = blog.seen
     assert [seen.headers.get(name) for name in ("Authorization", "Cookie")] == ["Bearer configured", None]
     assert seen.headers["X-Plain"] == "{{ kept }}"
@@ -97,23 +97,23 @@ def test_a_marker_is_never_sent_and_configured_credentials_fill_in(blog):
 
 def test_configured_credentials_stay_with_their_origin(blog):
     with serve(other := Blog()) as url:
-        outcome = desk_with(url=blog.url, header="Authorization: Bearer configured").send(Draft(url=url), YES)
+        outcome = manual_with(url=blog.url, header="Authorization: Bearer configured").send(Draft(url=url), YES)
     assert other.seen[0].authorization is None
     assert "were not sent" in outcome.warnings[0]
 
 
 def test_a_host_that_only_the_capture_names_is_not_contacted(monkeypatch):
-    monkeypatch.setattr("pytest_apifuzz.replay.byhand.desk.open_transport", pytest.fail)
-    desk = desk_with()
-    assert refusal(desk, desk.open(calls_of(write_har(entry("GET", "https://shop.example/a")))[0])) == "host"
+    monkeypatch.setattr("pytest_apifuzz.manual.sender.open_transport", pytest.fail)
+    manual = manual_with()
+    assert refusal(manual, manual.open(calls_of(write_har(entry("GET", "https://shop.example/a")))[0])) == "host"
 
 
 def test_an_unstructured_body_is_withheld(blog):
-    desk, (call,) = desk_with(), calls_of(write_har(entry("PUT", blog.url, body="\0\1 my diary")))
-    assert "diary" not in desk.open(call).body
-    assert refusal(desk, desk.open(call)) == refusal(desk, desk.open(call, credentials=True)) == "body"
-    desk.send(replace(desk.open(call), body="mine"), YES)
-    desk.send(desk.open(call, bodies=True), YES)
+    manual, (call,) = manual_with(), calls_of(write_har(entry("PUT", blog.url, body="\0\1 my diary")))
+    assert "diary" not in manual.open(call).body
+    assert refusal(manual, manual.open(call)) == refusal(manual, manual.open(call, credentials=True)) == "body"
+    manual.send(replace(manual.open(call), body="mine"), YES)
+    manual.send(manual.open(call, bodies=True), YES)
     assert [request.data for request in blog.seen] == [b"mine", b"\0\1 my diary"]
 
 
@@ -133,41 +133,41 @@ OWNED += " Proxy-Authenticate Proxy-Authorization :authority"
     ],
 )
 def test_edits_are_checked(monkeypatch, place, values):
-    monkeypatch.setattr("pytest_apifuzz.replay.byhand.desk.open_transport", pytest.fail)
+    monkeypatch.setattr("pytest_apifuzz.manual.sender.open_transport", pytest.fail)
     draft = Draft(url="http://localhost/")
-    assert {refusal(desk_with(), replace(draft, **{place: value})) for value in values} == {place}
+    assert {refusal(manual_with(), replace(draft, **{place: value})) for value in values} == {place}
 
 
 def test_the_method_is_upper_cased_and_the_url_can_be_reset(blog):
-    desk = desk_with()
-    draft = replace(desk.open(calls_of(write_har(entry("GET", f"{blog.url}/a")))[0]), method="purge", url="oops")
-    desk.send(replace(draft, url=draft.source.unedited.url), YES)
+    manual = manual_with()
+    draft = replace(manual.open(calls_of(write_har(entry("GET", f"{blog.url}/a")))[0]), method="purge", url="oops")
+    manual.send(replace(draft, url=draft.source.unedited.url), YES)
     assert (blog.lines, draft.timeout) == (["PURGE /a"], 30)
 
 
 def test_size_limits_apply_after_variables_are_filled_in(blog):
-    desk, draft = desk_with(), Draft("POST", blog.url)
-    assert refusal(desk, replace(draft, body="{{ v }}."), v="x" * 2**24) == "body"
-    assert refusal(desk, replace(draft, url=blog.url + "/{{ v }}"), v="x" * 2**14) == "url"
-    assert refusal(desk, draft.with_header("A", "{{ v }}."), v="x" * 2**16) == "headers"
+    manual, draft = manual_with(), Draft("POST", blog.url)
+    assert refusal(manual, replace(draft, body="{{ v }}."), v="x" * 2**24) == "body"
+    assert refusal(manual, replace(draft, url=blog.url + "/{{ v }}"), v="x" * 2**14) == "url"
+    assert refusal(manual, draft.with_header("A", "{{ v }}."), v="x" * 2**16) == "headers"
     assert blog.seen == []
 
 
 def test_all_but_get_head_and_options_needs_a_confirmation(blog):
-    desk = desk_with(url=f"{blog.url}/api/blog")
+    manual = manual_with(url=f"{blog.url}/api/blog")
     for method in ("get", "HEAD", "OPTIONS"):
-        desk.send(Draft(method, blog.url), Consent())
-    read_after_writes = desk.open(calls_of(SAMPLES / "use-after-delete.replay.txt")[-1])
-    assert {refusal(desk, draft, Consent()) for draft in (Draft("TRACE", blog.url), read_after_writes)} == {"confirm"}
+        manual.send(Draft(method, blog.url), Consent())
+    read_after_writes = manual.open(calls_of(SAMPLES / "use-after-delete.replay.txt")[-1])
+    assert {refusal(manual, draft, Consent()) for draft in (Draft("TRACE", blog.url), read_after_writes)} == {"confirm"}
     assert len(blog.seen) == 3
 
 
 def test_a_findings_earlier_steps_run_first(blog):
-    desk = desk_with(url=f"{blog.url}/api/blog")
-    draft = desk.open(calls_of(SAMPLES / "format-1.replay.yaml")[-1])
-    assert desk.preview(draft).target == "/posts/5875"
-    assert desk.send(draft, YES).drift.verdict == "match"
-    outcome = desk.send(replace(draft, body='{"id": "{{ post_id }}"}'), YES)
+    manual = manual_with(url=f"{blog.url}/api/blog")
+    draft = manual.open(calls_of(SAMPLES / "format-1.replay.yaml")[-1])
+    assert manual.preview(draft).target == "/posts/5875"
+    assert manual.send(draft, YES).drift.verdict == "match"
+    outcome = manual.send(replace(draft, body='{"id": "{{ post_id }}"}'), YES)
     assert (outcome.response.status, blog.lines[-1], blog.seen[-1].json) == (200, "PUT /api/blog/posts/2", {"id": 2})
     assert replay(write("kept.replay.yaml", outcome.replay_file), None, expect="match").failure is None
 
@@ -187,7 +187,7 @@ TRAILER = b"\0\0\0\0\1x\x80\0\0\0\x28grpc-status: 5\r\ngrpc-message: no%20such\r
 )
 def test_the_result(blog, answer):
     blog.answers["/"] = answer
-    outcome = desk_with().send(Draft(url=blog.url), YES)
+    outcome = manual_with().send(Draft(url=blog.url), YES)
     assert (outcome.response.status, outcome.transport, outcome.profile) == (200, "requests", None)
     assert (outcome.history_id, outcome.grpc) == (1, {"grpc-status": "5", "grpc-message": "no such"})
 
@@ -195,18 +195,18 @@ def test_the_result(blog, answer):
 def test_a_variable_is_escaped_for_where_it_lands(blog):
     headers = (("Content-Type", "application/json"), ("A", "{{ v }}"))
     draft = Draft("POST", "{{ site }}/x/{{ v }}?q={{ v }}", headers, '{"a": "{{ v }}", "b": "{{ "{{" }} v }}"}')
-    desk_with().send(draft, YES, {"v": 'a/b&"', "site": blog.url})
+    manual_with().send(draft, YES, {"v": 'a/b&"', "site": blog.url})
     assert blog.lines == ["POST /x/a%2Fb%26%22?q=a%2Fb%26%22"]
     assert (blog.seen[0].headers["A"], blog.seen[0].json) == ('a/b&"', {"a": 'a/b&"', "b": "{{ v }}"})
-    assert refusal(desk_with(), draft, site=blog.url) == "variables"
+    assert refusal(manual_with(), draft, site=blog.url) == "variables"
 
 
 def test_variables_are_saved_privately_and_chained(blog):
     blog.answers["/login"] = Response('{"access_token": "issued-token-1", "n": 42}', headers={"X-Next": "home"})
     saves = {"token": "$.access_token", "next": "header:x-next", "n": r'regex:"n": (\d+)', "lost": "$.nothing"}
     draft = Draft(url=f"{blog.url}/login", saves={name: parse_save(source) for name, source in saves.items()})
-    assert "lost was not saved" in desk_with().send(draft, YES).warnings[0]
-    later = desk_with()
+    assert "lost was not saved" in manual_with().send(draft, YES).warnings[0]
+    later = manual_with()
     outcome = later.send(Draft(url=blog.url + "/{{ next }}/{{ n }}?t={{ token }}"), YES)
     assert blog.lines[-1] == "GET /home/42?t=issued-token-1"
     assert "issued-token-1" not in repr(outcome) + repr(later.shown_variables())
@@ -216,18 +216,18 @@ def test_variables_are_saved_privately_and_chained(blog):
 def test_bulk_gives_rows_by_capture_with_running_totals(blog):
     first = write_har(entry("GET", f"{blog.url}/a/1"), entry("GET", f"{blog.url}/a/2", status=404), name="1.har")
     calls = calls_of(first, write_har(entry("GET", f"{blog.url}/a/3?token=abc"), name="2.har"))
-    bulk = Bulk(desk_with(), calls[::-1], Consent())
+    bulk = Bulk(manual_with(), calls[::-1], Consent())
     rows = [(row.call.file.name, row.call.status, row.verdict, bulk.totals.total()) for row in bulk]
     assert rows == [("1.har", 200, "match", 1), ("1.har", 404, "drift", 2), ("2.har", 200, "skipped", 3)]
 
 
 def test_bulk_limits(blog):
-    desk, calls = desk_with(), calls_of(write_har(*[entry("POST", f"{blog.url}/a?token=abc")] * 201))
+    manual, calls = manual_with(), calls_of(write_har(*[entry("POST", f"{blog.url}/a?token=abc")] * 201))
     with pytest.raises(UsageError, match="at most 200"):
-        Bulk(desk, calls, YES)
+        Bulk(manual, calls, YES)
     with pytest.raises(Refusal, match="needs a confirmation"):
-        Bulk(desk, calls[:2], Consent())
-    started, bulk = time.monotonic(), Bulk(desk, calls[:52], YES, credentials=True)
+        Bulk(manual, calls[:2], Consent())
+    started, bulk = time.monotonic(), Bulk(manual, calls[:52], YES, credentials=True)
     assert started <= bulk.deadline - (52 * 30 + 30) <= time.monotonic()
     with pytest.raises(UsageError, match="1 to 50"):
         bulk.batch(51)
@@ -237,17 +237,17 @@ def test_bulk_limits(blog):
 
 
 def test_the_response_is_shown_when_the_history_fails(blog):
-    outcome = Desk(load_settings(), folder=write("not-a-folder", "")).send(Draft(url=blog.url), YES)
+    outcome = ManualSender(load_settings(), folder=write("not-a-folder", "")).send(Draft(url=blog.url), YES)
     assert (outcome.response.status, outcome.history_id) == (200, None)
     assert outcome.warnings[0].startswith("history not retained")
 
 
 def test_the_history_lists_opens_deletes_and_exports(blog):
-    desk = desk_with()
-    outcome = desk.send(desk.open(calls_of(write_har(entry("GET", f"{blog.url}/a", answer={"ok": 1})))[0]), YES)
-    history = desk.history
+    manual = manual_with()
+    outcome = manual.send(manual.open(calls_of(write_har(entry("GET", f"{blog.url}/a", answer={"ok": 1})))[0]), YES)
+    history = manual.history
     assert (history.open(1), outcome.drift.changed_fields) == (outcome, 1)
-    assert desk.send(desk.open(calls_of(write("derived.har", history.capture(1)))[0]), YES).drift.verdict == "match"
+    assert manual.send(manual.open(calls_of(write("derived.har", history.capture(1)))[0]), YES).drift.verdict == "match"
     assert replay(write("kept.replay.yaml", history.replay_file(1)), None, expect="match").failure is None
     for _ in range(100):
         history.add(outcome)
@@ -260,26 +260,26 @@ def test_the_history_lists_opens_deletes_and_exports(blog):
 
 def test_what_the_history_stores(blog):
     blog.answers["/a"] = Response(b"x" * 100_000, headers={"Set-Cookie": "s=cookie-secret-1"})
-    desk = desk_with(proxy=blog.url.replace("//", "//me:proxy-password@"), header="X-Token: configured-1")
+    manual = manual_with(proxy=blog.url.replace("//", "//me:proxy-password@"), header="X-Token: configured-1")
     headers = (("Authorization", "Bearer header-secret-1"), ("Content-Type", "application/json"))
-    desk.send(Draft("POST", f"{blog.url}/a?key=query-secret-1&b={JWT}", headers, '{"secret": "body-secret-1"}'), YES)
-    stored = desk.history.path.read_bytes().decode("latin-1")
+    manual.send(Draft("POST", f"{blog.url}/a?key=query-secret-1&b={JWT}", headers, '{"secret": "body-secret-1"}'), YES)
+    stored = manual.history.path.read_bytes().decode("latin-1")
     assert [secret for secret in (*SECRETS, "configured-1", "proxy") if secret in stored] == []
-    desk.settings = load_settings()
-    desk.send(Draft("POST", f"{blog.url}/a", body="y" * 100_000), YES)
-    assert len(desk.history.open(2).response.body) == len(desk.history.open(2).request.body) == 32 * 1024
-    desk.send(desk.open(secretive(blog.url), credentials=True), YES)
-    assert desk.history.open(3).request.header("Authorization") == "Bearer header-secret-1"
-    assert not any(secret in desk.history.replay_file(3) for secret in SECRETS)
+    manual.settings = load_settings()
+    manual.send(Draft("POST", f"{blog.url}/a", body="y" * 100_000), YES)
+    assert len(manual.history.open(2).response.body) == len(manual.history.open(2).request.body) == 32 * 1024
+    manual.send(manual.open(secretive(blog.url), credentials=True), YES)
+    assert manual.history.open(3).request.header("Authorization") == "Bearer header-secret-1"
+    assert not any(secret in manual.history.replay_file(3) for secret in SECRETS)
 
 
 @pytest.mark.parametrize(
     "body", ["<a><password>body-secret-1</password></a>", '--b\r\nX: y; name="token"\r\n\r\nbody-secret-1\r\n--b--']
 )
 def test_secrets_in_other_bodies_and_configured_ones_in_odd_places_are_not_stored(blog, body):
-    desk = desk_with(header="X-Token: configured-1")
-    outcome = desk.send(Draft("POST", blog.url, (("X-Copy", "configured-1"),), body), YES)
-    assert b"body-secret-1" not in desk.history.path.read_bytes()
+    manual = manual_with(header="X-Token: configured-1")
+    outcome = manual.send(Draft("POST", blog.url, (("X-Copy", "configured-1"),), body), YES)
+    assert b"body-secret-1" not in manual.history.path.read_bytes()
     assert "configured-1" not in outcome.replay_file
     assert replay(write("x.replay.yaml", outcome.replay_file), None, values={"password": "p", "token": "t"}).requests
 

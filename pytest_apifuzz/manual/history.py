@@ -20,11 +20,11 @@ from urllib.parse import unquote_plus
 import click
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.manual import entries
+from pytest_apifuzz.manual.entries import PREVIEW_BYTES as PREVIEW_BYTES
+from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.search import Query
 from pytest_apifuzz.replay import har, native, raw
-from pytest_apifuzz.replay.byhand import entries
-from pytest_apifuzz.replay.byhand.entries import PREVIEW_BYTES as PREVIEW_BYTES
-from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.byhand.search import Query
 from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.replay.byhand.outcome import Outcome, StepResult
+from pytest_apifuzz.manual.outcome import Outcome, StepResult
 from pytest_apifuzz.replay.drift import Change, Drift
 from pytest_apifuzz.replay.masking import PLACEHOLDER
 from pytest_apifuzz.wire.messages import Request, Response

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.byhand.catalog import Call
-from pytest_apifuzz.replay.byhand.desk import Desk, Unfinished
-from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Refusal
-from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.byhand.permissions import Consent, check_confirmation
+from pytest_apifuzz.manual.catalog import Call
+from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Refusal
+from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.permissions import Consent, check_confirmation
+from pytest_apifuzz.manual.sender import ManualSender, Unfinished
 
 MOST_CALLS, MOST_IN_BATCH = 200, 50
 _GRACE_SECONDS = 30
@@ -42,7 +42,7 @@ class Bulk:
 
     def __init__(
         self,
-        desk: Desk,
+        manual: ManualSender,
         calls: Sequence[Call],
         consent: Consent,
         *,
@@ -55,18 +55,18 @@ class Bulk:
         if len({call.route for call in calls}) > 1 and not all(call.finding for call in calls):
             raise UsageError("a bulk replay takes the calls of one route, or findings")
         ordered = sorted(calls, key=lambda call: call.number)
-        self._waiting = deque((call, desk.open(call, credentials=credentials, bodies=bodies)) for call in ordered)
+        self._waiting = deque((call, manual.open(call, credentials=credentials, bodies=bodies)) for call in ordered)
         for _, draft in self._waiting:
             check_confirmation(draft, consent)
         self._consent, self._values = consent, values
-        self.resume(desk)
+        self.resume(manual)
         self.totals: Counter[str] = Counter()
         """Rows so far, by verdict."""
         self.labels: Counter[str] = Counter()
 
-    def resume(self, desk: Desk) -> None:
+    def resume(self, manual: ManualSender) -> None:
         """Give the remaining calls their time anew."""
-        self._desk = desk
+        self._manual = manual
         seconds = sum(draft.steps * max(draft.timeout, DEFAULT_TIMEOUT) for _, draft in self._waiting)
         self.deadline = time.monotonic() + seconds + _GRACE_SECONDS
 
@@ -94,7 +94,7 @@ class Bulk:
         try:
             if time.monotonic() >= self.deadline:
                 raise Refusal("timeout", "the run's time is up")
-            row = Row(call, self._desk.send(draft, self._consent, self._values, self.deadline, in_bulk=True))
+            row = Row(call, self._manual.send(draft, self._consent, self._values, self.deadline, in_bulk=True))
         except Unfinished as unfinished:
             row = Row(call, unfinished.outcome, str(unfinished))
         except Refusal as refusal:

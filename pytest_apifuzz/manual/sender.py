@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_apifuzz.errors import Forbidden, Unsendable, UsageError
-from pytest_apifuzz.replay import masking, raw
-from pytest_apifuzz.replay.byhand.catalog import Call
-from pytest_apifuzz.replay.byhand.draft import DEFAULT_TIMEOUT, Draft, Refusal, open_draft, to_scenario, within_limits
-from pytest_apifuzz.replay.byhand.history import History
-from pytest_apifuzz.replay.byhand.outcome import Outcome
-from pytest_apifuzz.replay.byhand.permissions import (
+from pytest_apifuzz.manual.catalog import Call
+from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Draft, Refusal, open_draft, to_scenario, within_limits
+from pytest_apifuzz.manual.history import History
+from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.permissions import (
     Consent,
     check_confirmation,
     check_destination,
@@ -25,11 +24,12 @@ from pytest_apifuzz.replay.byhand.permissions import (
     credentials_origin,
     has_captured_secrets,
 )
-from pytest_apifuzz.replay.byhand.placeholders import is_secret
-from pytest_apifuzz.replay.byhand.recording import Recording
-from pytest_apifuzz.replay.byhand.senders import as_sent, is_allowed_now
-from pytest_apifuzz.replay.byhand.variables import Variables, checked_name
-from pytest_apifuzz.replay.byhand.verdict import judged, set_up_failure
+from pytest_apifuzz.manual.placeholders import is_secret
+from pytest_apifuzz.manual.recording import Recording
+from pytest_apifuzz.manual.senders import as_sent, is_allowed_now
+from pytest_apifuzz.manual.variables import Variables, checked_name
+from pytest_apifuzz.manual.verdict import judged, set_up_failure
+from pytest_apifuzz.replay import masking, raw
 from pytest_apifuzz.replay.drift import Rebound, rebound_values
 from pytest_apifuzz.replay.settling import after_settling
 from pytest_apifuzz.replay.supplies import fitted_to, rehearse
@@ -69,7 +69,7 @@ class Plan:
     """Where the scenario is not what the draft seems to say."""
 
 
-class Desk:
+class ManualSender:
     """`settings` may be replaced between sends, to change the transport. A broken rule is a `Refusal`."""
 
     def __init__(self, settings: Settings, api: Api | None = None, folder: Path | None = None) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_apifuzz.manual import verdict
+from pytest_apifuzz.manual.outcome import Outcome, StepResult
+from pytest_apifuzz.manual.placeholders import Placeholders
+from pytest_apifuzz.manual.senders import how_sent
 from pytest_apifuzz.replay import masking, native
-from pytest_apifuzz.replay.byhand import verdict
-from pytest_apifuzz.replay.byhand.outcome import Outcome, StepResult
-from pytest_apifuzz.replay.byhand.placeholders import Placeholders
-from pytest_apifuzz.replay.byhand.senders import how_sent
 from pytest_apifuzz.replay.drift import Drift, Rebound, compare
 from pytest_apifuzz.scenario.model import Execution, Scenario, Step
 from pytest_apifuzz.scenario.templates import write_text
