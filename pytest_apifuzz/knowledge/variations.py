@@ -114,6 +114,9 @@ def with_own_key(case: Case, places: Sequence[Pointer], kind: Words, memory: Mem
                 yield case.set(pointer, ABSENT)
             if field and (fresh := unique_for(field.schema, field.name)):
                 yield filled.set(pointer, fresh)
+            yield from (
+                filled.set(pointer, member) for member in (field.schema.main.flat.get("enum", ()) if field else ())
+            )
 
 
 def same_as(create: Case, pointer: Pointer) -> Ref:

@@ -218,6 +218,8 @@ def test_a_jobs_number_is_not_taken_for_the_records(has_read):
     videos, jobs, service = with_rows(), Table(), Service()
     resource(service, "/videos", videos, skip=["create", "list", *([] if has_read else ["read"])])
 
+    service.on("GET /jobs/{id}", lambda call, key: jobs[key])
+
     @service.on("POST /videos", body=members("name", name=TEXT))
     def start(call):
         videos.add(name=call.body["name"])

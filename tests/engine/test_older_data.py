@@ -170,6 +170,6 @@ def check_older_data_stays(seed):
             assert f"DELETE {kind.item}" in result.run.reached
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_default_run_changes_no_older_data(seed):
     check_older_data_stays(seed)

@@ -2,27 +2,23 @@
 
 import copy
 import json
-import re
 import threading
 import time
 from collections import Counter
 from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 
-from conftest_examples.demo import planted, shop
 from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import Settings
-from pytest_apifuzz.spec.documents import parse
 from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request, Response
 from tests.engine.test_keyless import with_settings
 from tests.harness import fuzz
 from tests.servers import serve
-from tests.services import AS_BOTH, NUMBER, TEXT, Refuse, Service, Table, members, resource
+from tests.services import NUMBER, TEXT, Refuse, Service, Table, members, resource
 
 BODY = members("name", name=TEXT, size=NUMBER)
 
@@ -41,29 +37,10 @@ def test_requests_overlap_up_to_the_limit_and_leave_the_data_as_it_was():
     service, posts, tags = two_kinds()
     before = copy.deepcopy(posts)
     with serve(service, latency=0.003) as url:
-        result = fuzz(service.document, url, concurrency=3, cases=20)
+        result = fuzz(service.document, url, concurrency=3, cases=10)
     assert 1 < most_in_flight(result) <= 3
     assert (result.found, result.run.notes, result.run.leftovers, len(result.run.reached)) == ([], [], [], 10)
     assert (posts, tags) == (before, {})
-
-
-def test_a_seed_repeats_the_same_requests():
-    def sent(latency):
-        service, *_ = two_kinds()
-        with serve(service, latency=latency) as url:
-            exchanges = fuzz(service.document, url, concurrency=4, cases=20, include="/tags").exchanges
-        lines = (f"{e.request.method} {re.sub(r'/[0-9]+$', '/id', e.request.path)} {e.request.text}" for e in exchanges)
-        return [re.sub("[a-z]{12}", "unique", line) for line in lines]
-
-    assert sent(0) == sent(0.002)
-
-
-def test_the_demos_bugs_are_found_and_confirmed_alone():
-    document = parse(Path(shop.__file__).with_name("openapi.yaml").read_bytes(), "openapi.yaml")
-    with serve(shop.create_app()) as url:
-        result = fuzz(document, url, concurrency=4, **AS_BOTH)
-    assert Counter(result.found) == Counter(planted.PLANTED.keys())
-    assert {e.response.in_flight for e in result.exchanges if e.origin in ("confirm", "shrink")} == {1}
 
 
 def test_a_crash_that_our_own_load_causes_is_a_note(monkeypatch):

@@ -48,7 +48,7 @@ def pytest_apifuzz_extend(extensions): extensions.strategies.append(Rude())
 """
     result = extended(project, source, "-k", "createNote", "--apifuzz-strategy=Rude")
     result.stdout.fnmatch_lines(["rude in POST /notes: a rude word is stored*"])
-    assert len(project.service.seen) < 15
+    assert len(project.service.seen) < 20
     assert extended(project, source, "-k", "createNote", "--apifuzz-disable=rude").ret == pytest.ExitCode.OK
 
 

@@ -149,10 +149,11 @@ class Ledger:
         deleted.count += 1
 
     def _is_still_shown(self, made: Played, deleted_at: float) -> bool:
-        if not self._remover.is_shown(made):
+        """A list may show a copy under the same name, so only its own read counts."""
+        if not self._remover.is_shown(made, in_lists=False):
             return False
         self._let_settle(made, deleted_at)
-        return bool(self._remover.is_shown(made))
+        return bool(self._remover.is_shown(made, in_lists=False))
 
     def _try_again(self) -> None:
         for made in list(self._stubborn):

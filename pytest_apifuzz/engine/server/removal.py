@@ -55,11 +55,11 @@ class Remover:
         answer = self._answer(made, read)
         return answer is not None and not (read.operation.succeeded(answer.status) or is_postponed(answer))
 
-    def is_shown(self, made: Played) -> bool | None:
+    def is_shown(self, made: Played, *, in_lists: bool = True) -> bool | None:
         """Whether any read shows it. None if there is none to ask. Its id alone may be another's by now."""
         names = [str(made.sent.get(place)) for place in unique_places(made.case)]
         reads = self._memory.addresses(made.case, "GET")
-        reads += map(with_long_page, self._memory.lists_of(made.case.operation)) if names else []
+        reads += map(with_long_page, self._memory.lists_of(made.case.operation)) if names and in_lists else []
         answers = (answer for read in reads if (answer := self._answer(made, read)) and answer.ok)
         hidden = not any(name in made.response.text for name in names)
         for answer in answers:

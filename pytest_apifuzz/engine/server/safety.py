@@ -247,11 +247,11 @@ class SafetyGuard:
 
     def _to_namesake(self, case: Case, path: str) -> _Harm | None:
         operation, body = case.operation, case.get(("body",))
-        is_taken = any(_is_ordinary_text(case.get(pointer)) for pointer in self._upsert_keys.get(operation, ()))
+        taken = [pointer for pointer in self._upsert_keys.get(operation, ()) if _is_ordinary_text(case.get(pointer))]
         if isinstance(body, dict) and self._scope.adds(operation) and not self._disposable:
             keys = (name for name in body if words(name) in self._scope.keys_at(shape(operation)))
-            is_taken |= any(not self._is_free(operation, path, body[name]) for name in keys)
-        return _Harm("it could take over a record that has the same name") if is_taken else None
+            taken += [("body", name) for name in keys if not self._is_free(operation, path, body[name])]
+        return _Harm("it could take over a record that has the same name", places=taken) if taken else None
 
     def _is_free(self, create: Operation, path: str, key: Any) -> bool:
         """A key that the document gives may be in use. One that was free once stays the run's own."""

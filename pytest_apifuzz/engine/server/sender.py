@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.server.health import Health
 from pytest_apifuzz.engine.server.jobs import Jobs
+from pytest_apifuzz.engine.server.key_check import KeyCheck
 from pytest_apifuzz.engine.server.older import OlderRecords
 from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.engine.server.safety import Evidence, SafetyGuard
@@ -23,8 +23,8 @@ from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
 from pytest_apifuzz.knowledge.scope import Scope, only_reads
-from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves, map_leaves
-from pytest_apifuzz.model.refs import Played, Ref, Selector, unique_places
+from pytest_apifuzz.model.case import ABSENT, Case, Pointer, map_leaves
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Settings
@@ -50,15 +50,15 @@ class Sender:
         shared = processes > 1
         self._api, self._settings, self._routes, self._shared = api, settings, memory.routes, shared
         self._scope = Scope(api.operations)
-        self._misleading: dict[object, bool] = {}
         self._numbers = itertools.count()
         self.health = Health(Overlap(settings, processes))
         self.reached, self.overlap = self.health.reached, self.health.overlap
         self.jobs = Jobs(lambda: self.env.runner)
         self.older = OlderRecords(self._lists, self.health.look)
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
+        self._keys = KeyCheck(memory.routes, self.health.look)
         evidence = Evidence(
-            memory.recipes, self._is_absent, self.older.holds, self.older.has_key, self._is_another, is_due
+            memory.recipes, self._is_absent, self.older.holds, self.older.has_key, self._keys.names_another, is_due
         )
         self.safety = SafetyGuard(
             self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned
@@ -108,6 +108,8 @@ class Sender:
         if case.identity == "user":
             self.health.note(operation, step, exchanged)
         played = Played(case, sent, exchanged, needs, next(self._numbers), lanes.are_running())
+        if not only_asks(operation):
+            self._keys.note_write(needs.values())
         if may_start_job:
             self.jobs.add(played)
         return played
@@ -162,21 +164,6 @@ class Sender:
         answers = (self.health.look(read, path) for read in self._routes.at(template, "GET"))
         return any(a and a.status >= 400 and a.status not in (401, 403, 405) and not is_postponed(a) for a in answers)
 
-    def _is_another(self, template: Shape, path: str, made: Played, key: Selector) -> bool:
-        """Asked once for each way of naming a kind of record: a read must show the unique values that were sent."""
-        kind = (template, made.case.operation, key)
-        if kind not in self._misleading and (given := _names_given(made)):
-            for read in self._routes.at(template, "GET"):
-                if not (answer := self.health.look(read, path)) or not answer.ok:
-                    return False
-                shown = {str(leaf) for at, leaf in leaves(answer.json) if at and at[-1] in given}
-                echoed = {str(leaf) for at, leaf in made.shown.items() if at and at[-1] in given}
-                is_shown = any(str(name).lower() in answer.text.lower() for name in given.values())
-                self._misleading[kind] = bool(shown) and not is_shown and shown.isdisjoint(echoed)
-        address = urlsplit(made.response.header("Location") or path).path.rstrip("/")
-        is_jobs = made.response.status == 202 and address.rpartition("/")[2] == path.rpartition("/")[2]
-        return self._misleading.get(kind, is_jobs and not address.endswith(path))
-
     def _lists(self) -> dict[Operation, str]:
         targets = {}
         for operation in filter(self._scope.is_list, self._routes.operations):
@@ -186,7 +173,3 @@ class Sender:
                     targets[operation] = str(to_step(self._resolved(case, {})).target)
         # Those that the document can write to come first, since only so many are read.
         return dict(sorted(targets.items(), key=lambda found: not self._scope.is_written(found[0])))
-
-
-def _names_given(create: Played) -> dict[object, Any]:
-    return {at[-1]: create.sent.get(at) for at in unique_places(create.case) if at[0] == "body"}
