@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.candidate import Candidate
@@ -32,6 +32,7 @@ from pytest_apifuzz.settings import Phase, Settings
 _BROKEN_CHAIN = (301, 307, 308, 403, 404, 409, 410, 412, 423)
 _REFUSALS = (400, 403, 404, 409, 422)
 _TIDY_EVERY = 100
+_T = TypeVar("_T")
 
 
 class Strategy(Protocol):
@@ -59,6 +60,7 @@ class OperationTest:
     refused: dict[str, dict[Pointer, Case]] = field(default_factory=dict)
     """Requests that the server turned down, by what it said and by the changed field, if there is just one."""
     sent: set[int] = field(default_factory=set)
+    work: dict[object, object] = field(default_factory=dict)
     statuses: Counter[int] = field(default_factory=Counter)
     patience: int = 9
     """The test ends early after three time-outs or postponements, or nine endless answers."""
@@ -80,7 +82,7 @@ class Probe:
         memory: Memory,
         lane: int = 0,
     ) -> None:
-        self.operation, self.seed, self.settings = test.base.operation, test.seed + lane, test.settings
+        self.operation, self.seed, self.settings = test.base.operation, test.seed, test.settings
         self.base = test.base
         """The smallest request that succeeded or, if `reached` is false, the one that got furthest."""
         self.reached = test.reached
@@ -111,12 +113,12 @@ class Probe:
         played = self.play(self.base.copy(), watching=False)
         return bool(played and played.succeeded == self.reached)
 
-    def claim(self, work: Hashable) -> bool:
-        """For a strategy that divides: true in the first lane that asks."""
-        key = hash((self._origin, work))
-        is_new = key not in self.test.sent
-        self.test.sent.add(key)
-        return is_new
+    def shared(self, name: str, make: Callable[[], _T]) -> _T:
+        """The same in all lanes of a strategy. Of an iterator, each lane gets the items that it takes."""
+        work, key = self.test.work, (self._origin, name)
+        if key not in work:
+            work[key] = make()
+        return cast("_T", work[key])
 
     @property
     def exhausted(self) -> bool:

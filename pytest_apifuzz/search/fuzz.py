@@ -33,20 +33,23 @@ class Fuzz:
 
     def __call__(self, probe: Probe) -> None:
         shrinkable = [operator for operator in probe.test.operators if operator.name not in MILDER]
-        changes = list(islice(sweep(probe.base, shrinkable), _MIXED_CHANGES))
+        changes = probe.shared("changes", lambda: list(islice(sweep(probe.base, shrinkable), _MIXED_CHANGES)))
         if not changes:
             return
         spoiling = {c.pointer[:2] for c in changes if probe.memory.rejected_fields.spoils(probe.operation, c.pointer)}
         spoiling = {pointer for pointer in spoiling if probe.base.get(pointer) is ABSENT}
         changes = [change for change in changes if change.pointer[:2] not in spoiling] or changes
-        redactor, repeats, dice = probe.test.env.runner.redactor, 0, Random(probe.seed)
+        redactor, repeats, dice = probe.test.env.runner.redactor, 0, probe.shared("dice", lambda: Random(probe.seed))
         choices = [change for change in changes if change.operator == "choice"]
-        for picked in () if probe.test.time.hurried else islice(_pairings(choices, probe.base, dice), _MOST_PAIRINGS):
+        pairings = probe.shared("pairings", lambda: islice(_pairings(choices, probe.base, dice), _MOST_PAIRINGS))
+        for picked in () if probe.test.time.hurried else pairings:
             if not probe.exhausted:
                 send_variant(probe, reduce(apply, picked, probe.base))
         # Each draw gives two cases. Against the clock, few are drawn at a time.
-        expected = _HURRIED_DRAWS if probe.settings.time or probe.lane else math.ceil(probe.budget.cases / 2) + 1
-        for drawn in draws(cases_for(probe.operation, symbols=True), probe.seed, expected):
+        expected = _HURRIED_DRAWS if probe.settings.time else math.ceil(probe.budget.cases / 2) + 1
+        for drawn in probe.shared(
+            "draws", lambda: draws(cases_for(probe.operation, symbols=True), probe.seed, expected)
+        ):
             repeats += 1
             # Hypothesis also draws the string literals of the user's modules, and one may be a token.
             if not redactor.holds_secret(repr(drawn.values)):

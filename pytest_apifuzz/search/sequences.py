@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from hypothesis import strategies as st
@@ -31,19 +32,21 @@ class Sequences:
     def __call__(self, probe: Probe) -> None:
         resources = resources_of(probe)[:_MOST_RESOURCES]
         writes = [write for resource in resources for write in _neighbours(probe, resource)]
-        if not writes:
-            return
-        # Single steps come first and need no drawing; they find most of what sequences find.
-        orders: list[tuple[int, ...]] = [(index,) for index in range(len(writes))]
-        drawn = st.lists(st.integers(0, len(writes) - 1), min_size=2, max_size=_LONGEST).map(tuple)
-        for number in range(_MOST_SEQUENCES):
+        for order in probe.shared("orders", lambda: _orders(writes, probe)) if writes else ():
             if probe.exhausted:
-                break
-            if number == len(writes):
-                more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.test.seed)
-                orders = list(dict.fromkeys([*orders, *(_until_gone(order, writes) for order in more)]))
-            if number < len(orders) and probe.claim(orders[number]):
-                _play(probe, resources, [writes[index] for index in orders[number]])
+                return
+            _play(probe, resources, [writes[index] for index in order if index < len(writes)])
+
+
+def _orders(writes: list[Case], probe: Probe) -> Iterator[tuple[int, ...]]:
+    # Single steps come first and need no drawing; they find most of what sequences find.
+    singles = [(index,) for index in range(len(writes))]
+    yield from singles
+    if not probe.exhausted:
+        drawn = st.lists(st.integers(0, len(writes) - 1), min_size=2, max_size=_LONGEST).map(tuple)
+        more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.seed)
+        orders = dict.fromkeys([*singles, *(_until_gone(order, writes) for order in more)])
+        yield from list(orders)[len(singles) : _MOST_SEQUENCES]
 
 
 def resources_of(probe: Probe) -> list[Case]:

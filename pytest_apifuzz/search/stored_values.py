@@ -34,12 +34,10 @@ class StoredValues:
             return substitute(base, {made: create}).copy()
 
         fixed = probe.fixed_places(made)
-        for number, change in enumerate(sweep(made, probe.test.operators)):
+        for change in probe.shared("changes", lambda: iter(sweep(made, probe.test.operators))):
             if probe.exhausted:
                 return
             if change.breaks_schema or change.pointer[0] != "body" or isinstance(made.get(change.pointer), Ref):
-                continue
-            if not probe.claim(number):
                 continue
             create = apply(made, change)
             if any(create.get(pointer) != made.get(pointer) for pointer in fixed):

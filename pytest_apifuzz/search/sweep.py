@@ -17,10 +17,10 @@ class Sweep:
 
     def __call__(self, probe: Probe) -> None:
         rejected_fields, crash_hints = probe.memory.rejected_fields, probe.memory.crash_hints
-        changes = sweep(probe.base, probe.test.operators)
+        changes = iter(sweep(probe.base, probe.test.operators))
         # Only against the clock: otherwise an operation's sweep must not depend on those before it.
         learns = bool(probe.settings.time)
-        for change in crash_hints.first(changes) if learns else changes:
+        for change in probe.shared("changes", lambda: crash_hints.first(changes) if learns else changes):
             if probe.exhausted:
                 return
             if learns and rejected_fields.spoils(probe.operation, change.pointer):
