@@ -74,20 +74,14 @@ class OperationTest:
 
 class Probe:
     def __init__(
-        self,
-        test: OperationTest,
-        resources: Resources,
-        reacher: Reacher,
-        inquiry: Inquiry,
-        memory: Memory,
-        lane: int = 0,
+        self, test: OperationTest, resources: Resources, reacher: Reacher, inquiry: Inquiry, memory: Memory
     ) -> None:
         self.operation, self.seed, self.settings = test.base.operation, test.seed, test.settings
         self.base = test.base
         """The smallest request that succeeded or, if `reached` is false, the one that got furthest."""
         self.reached = test.reached
         self.test, self.memory, self.inquiry = test, memory, inquiry
-        self.lane, self.budget, self._origin, self._is_too_slow = lane, Budget(), "setup", False
+        self.budget, self._origin, self._is_too_slow = Budget(), "setup", False
         self._resources, self._reacher = resources, reacher
         self.reach, self.prepared, self.fixed_places = reacher.reach, reacher.prepared, reacher.fixed_places
         self.tidy, self.leave, self.is_slow = resources.tidy, resources.leave, resources.is_slow

@@ -176,14 +176,14 @@ class Run:
         test = OperationTest(base, fullest, bool(recipes), seed, settings, env, time, operators, checks)
         inquiry = Inquiry(self._judge, self._investigator, time, self.notes)
 
-        def probe_on(resources: Resources, lane: int = 0) -> Probe:
-            return Probe(test, resources, self._reacher(time, resources), inquiry, self._memory, lane)
+        def probe_on(resources: Resources) -> Probe:
+            return Probe(test, resources, self._reacher(time, resources), inquiry, self._memory)
 
         def more_probes() -> list[Probe]:
             count = self._health.lanes()
             if count > 1:
                 self._resources.tidy()  # what the others borrow must stay
-            return [probe_on(fork(base), lane) for lane in range(1, count)]
+            return [probe_on(fork(base)) for _ in range(1, count)]
 
         attack = Attack(probe_on(self._resources), self._parts.strategies, budget, self._progress)
         try:

@@ -6,10 +6,13 @@ learnt things. The code within `uninterrupted` need not even expect that.
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+_SWITCH_SECONDS = 0.0002
 
 
 class _Cancelled(BaseException):
@@ -86,6 +89,9 @@ def run(tasks: Sequence[Callable[[], None]], limit: Callable[[], int], *, in_ord
     lanes = _Lanes(limit, in_order=in_order)
     threads = [threading.Thread(target=lanes.work, args=(task,), daemon=True) for task in tasks[1:]]
     lanes.queue.extend([threading.current_thread(), *threads])
+    # A lane needs the interpreter a dozen times for one request, and would wait 5 ms for it each time.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     for thread in threads:
         thread.start()
     lanes.work(tasks[0])
@@ -95,6 +101,7 @@ def run(tasks: Sequence[Callable[[], None]], limit: Callable[[], int], *, in_ord
                 thread.join()
             except BaseException as error:  # noqa: BLE001 - what the others have in flight must still be accounted for
                 lanes.error = lanes.error or error
+    sys.setswitchinterval(interval)
     if lanes.error:
         raise lanes.error
 
