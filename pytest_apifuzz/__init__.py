@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pytest_apifuzz.oracles.model import Fault as Fault
     from pytest_apifuzz.oracles.model import Observation as Observation
     from pytest_apifuzz.oracles.relations import Accepted as Accepted
+    from pytest_apifuzz.oracles.relations import AcceptedCopies as AcceptedCopies
     from pytest_apifuzz.oracles.relations import Differs as Differs
     from pytest_apifuzz.oracles.relations import Mentions as Mentions
     from pytest_apifuzz.oracles.relations import Refused as Refused
@@ -40,7 +41,7 @@ _NAMES = {
     "knowledge.processors": "Offer",
     "model.refs": "Played Selector",
     "oracles.model": "Fault Observation",
-    "oracles.relations": "Accepted Differs Mentions Refused Same Shows Status",
+    "oracles.relations": "Accepted AcceptedCopies Differs Mentions Refused Same Shows Status",
     "plugin.extensions": "Extensions",
     "replay.player": "ReplayResult",
     "scenario.model": "Unique",

@@ -41,10 +41,12 @@ def api_of(document):
         return load_api(str(path))
 
 
-def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, processes=1, oracles=(), **options):
+def fuzz(
+    document, target, *, only=None, isolate=None, seed=1, settle=0.1, processes=1, oracles=(), checks=(), **options
+):
     """`only` names the operations that get an item, as `-k` would."""
     api, exchanges = api_of(document), []
-    with runner_on(target, api=api, seed=seed, settle=settle, **options) as runner:
+    with runner_on(target, api=api, isolated=bool(isolate), seed=seed, settle=settle, **options) as runner:
         settings = runner.settings
         runner.observers.append(exchanges.append)
         runner.guards.append(selection_guard(settings, api))
@@ -54,6 +56,7 @@ def fuzz(document, target, *, only=None, isolate=None, seed=1, settle=0.1, proce
         selected.sort(key=lambda operation: turn(operation, disposable=settings.disposable))
         parts = built_in_parts()
         parts.oracles += oracles
+        parts.checks += checks
         run = Run(api, settings, selected, parts, processes=processes)
         env = Environment(runner, isolate=isolate, in_process=runner.transport.in_process)
         try:

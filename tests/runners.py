@@ -11,11 +11,11 @@ from pytest_apifuzz.wire.targets import open_transport
 
 
 @contextmanager
-def runner_on(target, user=None, other=None, api=None, **options):
+def runner_on(target, user=None, other=None, api=None, isolated=False, **options):
     settings, redactor = load_settings(options), Redactor()
     with closing(open_transport(target, settings, api)) as transport:
         credentials = load_credentials(settings, redactor, user, other, api, transport.session)
-        yield Runner(transport, credentials, settings, redactor)
+        yield Runner(transport, credentials, settings, redactor, isolated=isolated)
 
 
 def mirror(environ, start_response):

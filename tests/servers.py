@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from urllib.parse import unquote
 
 
@@ -49,13 +49,13 @@ def read_request(stream):
 
 
 @contextmanager
-def serve(app, tls=None, *, latency=0):
-    """Serve a WSGI app over kept-alive HTTP/1.1, one request at a time, and yield its URL.
+def serve(app, tls=None, *, latency=0, threaded=False):
+    """Serve a WSGI app over kept-alive HTTP/1.1, one request at a time unless `threaded`, and yield its URL.
 
     `environ["RAW_URI"]` is the target as it was sent. An exception in the app gives a plain 500.
     `latency` is added to each answer, and passes for all connections at once.
     """
-    lock = threading.Lock()
+    lock = nullcontext() if threaded else threading.Lock()
 
     def handle(peer):
         with peer.makefile("rb") as stream:

@@ -76,6 +76,10 @@ def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
         raise UsageError(f"the check {fault.oracle!r} has a plan whose `bug_if` names a step that it does not send")
     if not probe.inquiry.wants(operation, fault):
         return
+    for step in (*ancestry(case), case):
+        if why := probe.test.env.runner.obstacle(step.copies, step.identity):
+            probe.note(f"{fault.oracle} is not checked: requests cannot be sent at once, because {why}")
+            return
 
     def numbered(played: Played) -> Relation:
         numbers = {step.case: number for number, step in enumerate(played.chain(), 1)}

@@ -98,7 +98,7 @@ def to_step(case: Case) -> Step:
     if content_type:
         headers.append(("Content-Type", content_type))
     headers += _undeclared_headers(case)
-    return Step(case.operation.method, target, tuple(headers), body, case.identity)
+    return Step(case.operation.method, target, tuple(headers), body, case.identity, copies=case.copies)
 
 
 def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Text]]]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from pytest_apifuzz.scenario.model import Identity
+from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.scenario.model import MOST_COPIES, Identity
 from pytest_apifuzz.spec.model import Content, Operation
 
 Pointer = tuple[str | int, ...]
@@ -52,6 +53,7 @@ class Case:
     after: tuple[Case, ...] = ()
     """Prerequisites that give no value."""
     identity: Identity = "user"
+    copies: int = 1
 
     def get(self, pointer: Pointer) -> Any:
         return dig(self.values, pointer)
@@ -66,6 +68,12 @@ class Case:
 
     def sent_as(self, identity: Identity) -> Case:
         return replace(self, identity=identity)
+
+    def at_once(self, copies: int) -> Case:
+        """A new step that sends this request so many times at the same moment, with the same unique values."""
+        if not isinstance(copies, int) or not 1 <= copies <= MOST_COPIES:
+            raise UsageError(f"at_once takes a number of copies from 1 to {MOST_COPIES}, not {copies!r}")
+        return replace(self, copies=copies)
 
 
 @dataclass(frozen=True)

@@ -204,4 +204,5 @@ def fingerprint(case: Case) -> object:
         return tuple(map(frozen, tree)) if isinstance(tree, list) else (type(tree), tree)
 
     values = {key: value for key, value in case.values.items() if value != {} or key == "body"}
-    return case.operation, frozen(values), case.content and case.content.media_type, case.after, case.identity
+    media_type = case.content and case.content.media_type
+    return case.operation, frozen(values), media_type, case.after, case.identity, case.copies

@@ -7,6 +7,7 @@ replaying. Another writes the same questions as Java.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -31,6 +32,7 @@ _FORMAT_1_ORACLES = (
 
 class Reader(Protocol[_Truth]):
     def status(self, step: Any, low: int, high: int) -> _Truth: ...
+    def accepted_copies(self, step: Any, at_least: int) -> _Truth: ...
     def shown(self, step: Any, path: str) -> Any: ...
     def sent(self, step: Any, path: str) -> Any: ...
     def constant(self, value: Any) -> Any: ...
@@ -48,9 +50,11 @@ class Relation:
     """Combine them with `&`, `|` and `~`."""
 
     _kinds: ClassVar[dict[str, type[Relation]]] = {}
+    _key: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        Relation._kinds[cls.__name__.lower()] = cls
+        cls._key = re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower()
+        Relation._kinds[cls._key] = cls
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
         raise NotImplementedError
@@ -73,7 +77,7 @@ class Relation:
     def stored(self) -> dict[str, Any]:
         """As a replay file has it. Its steps must be numbers."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {type(self).__name__.lower(): given | ({"at": _path(given["at"])} if "at" in given else {})}
+        return {self._key: given | ({"at": _path(given["at"])} if "at" in given else {})}
 
     @staticmethod
     def read(stored: Mapping[str, Any]) -> Relation:
@@ -102,6 +106,17 @@ class Accepted(Relation):
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
         return (Status(self.step, 200, 299) & ~Status(self.step, 202, 202)).ask(reader)
+
+
+@dataclass(frozen=True)
+class AcceptedCopies(Relation):
+    """Of the copies that the step sent at once, at least so many were `Accepted`."""
+
+    step: StepName
+    at_least: int
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.accepted_copies(self.step, self.at_least)
 
 
 @dataclass(frozen=True)
@@ -177,7 +192,7 @@ class _Combination(Relation):
         return replace(self, parts=tuple(part.renamed(name) for part in self.parts))
 
     def stored(self) -> dict[str, Any]:
-        return {type(self).__name__.lower(): [part.stored() for part in self.parts]}
+        return {self._key: [part.stored() for part in self.parts]}
 
 
 class All(_Combination):
@@ -231,6 +246,10 @@ class _Exchanges:
 
     def status(self, step: int, low: int, high: int) -> bool:
         return low <= self.by_number[step].response.status <= high
+
+    def accepted_copies(self, step: int, at_least: int) -> bool:
+        statuses = self.by_number[step].statuses or [self.by_number[step].response.status]
+        return sum(status // 100 == 2 and status != 202 for status in statuses) >= at_least
 
     def shown(self, step: int, path: str) -> Any:
         response = self.by_number[step].response

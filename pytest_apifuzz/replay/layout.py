@@ -1,4 +1,4 @@
-"""What a replay file of format 1 may hold, and the scenario that it means."""
+"""What a replay file may hold, and the scenario that it means."""
 
 from __future__ import annotations
 
@@ -193,6 +193,7 @@ class _Recorded(_Table):
 class _Step(_Content):
     request: Annotated[Any, AfterValidator(_request)]
     as_: model.Identity = "user"
+    at_once: Annotated[int, Field(ge=1, le=model.MOST_COPIES, strict=True)] = 1
     headers: Annotated[Any, AfterValidator(_headers)] = ()
     json_: Annotated[JsonValue, AfterValidator(_json)] = None
     form: Annotated[Any, AfterValidator(_pairs)] = None
@@ -220,9 +221,8 @@ class _Step(_Content):
             method = method.upper()
         saves = {name: save.save() for name, save in self.save.items()}
         recorded = self.recorded.response() if self.recorded else None
-        return model.Step(
-            method, target, self.headers, self.body(), self.as_, saves, self.wait, self.delay, recorded, self.timeout
-        )
+        sent = method, target, self.headers, self.body(), self.as_
+        return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once)
 
 
 class _Unique(_Table):

@@ -33,7 +33,7 @@ from pytest_apifuzz.wire.messages import Response, is_json
 from pytest_apifuzz.wire.redaction import Redactor
 
 FORMAT = 2
-"""Format 2 has relations in `finding.check`. A file without one is written as format 1, which any release reads."""
+"""Format 2 has relations and `at_once`. A file without them is written as format 1, which any release reads."""
 RECORDED_BYTES = 8 * 1024
 _DEEPEST = 200
 _LARGEST_AS_YAML = 64 * 1024
@@ -156,7 +156,8 @@ _Dumper.add_representer(_OneLine, lambda dumper, data: dumper.represent_mapping(
 def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RECORDED_BYTES) -> str:
     """Requests are written as they are: they hold no configured credentials, and masking would break them."""
     scenario = redacted_scenario(scenario, redactor)
-    document: dict[str, Any] = {"apifuzz": FORMAT if scenario.claim and "bug_if" in scenario.claim.check else 1}
+    is_new = scenario.is_simultaneous or (scenario.claim and "bug_if" in scenario.claim.check)
+    document: dict[str, Any] = {"apifuzz": FORMAT if is_new else 1}
     if scenario.base:
         document["base"] = scenario.base
     if claim := scenario.claim:
@@ -194,7 +195,7 @@ def _step(step: Step) -> dict[str, Any]:
     return {
         "request": f"{step.method} {write_text(step.target)}",
         **({} if step.identity == "user" else {"as": step.identity}),
-        **_given(headers=_pairs(step.headers)),
+        **_given(at_once=step.copies > 1 and step.copies, headers=_pairs(step.headers)),
         **_body(step.body),
         **_given(save={name: _save(save) for name, save in step.save.items()}, wait=step.wait, delay=step.delay),
         **_given(timeout=step.timeout),

@@ -41,6 +41,11 @@ def judge(
         verdict, reason = _judge_capture(scenario, execution, credentials)
     else:
         verdict, reason = _judge_finding(scenario.claim, scenario, execution, api, credentials, oracles)
+    for exchange in execution.exchanges if verdict == "fixed" else ():
+        if 500 in exchange.statuses and (scenario.claim is None or scenario.claim.oracle == "server-error"):
+            return "reproduces", _answered(exchange)
+        if any(status in (0, 429) or status >= 500 for status in exchange.statuses):
+            return "inconclusive", f"{_answered(exchange)}, which is no mend"
     if verdict == "fixed" and (doubt := _wrong_base(scenario, execution.exchanges)):
         return "inconclusive", doubt
     return verdict, reason
@@ -195,6 +200,8 @@ def _judge_capture(
 
 def _answered(exchange: Exchange) -> str:
     answer = exchange.response.status or f"no answer ({exchange.response.note or exchange.response.failure})"
+    if exchange.statuses and not exchange.response.failure:
+        answer = ", ".join(str(status or "no answer") for status in exchange.statuses) + " at once"
     return f"{exchange.request.method} {Masker().url(exchange.request.path)[:100]} got {answer}"
 
 

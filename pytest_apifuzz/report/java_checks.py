@@ -50,6 +50,9 @@ class _Java:
             return f"(step{step}.status == {low})"
         return f"(step{step}.status >= {low} && step{step}.status <= {high})"
 
+    def accepted_copies(self, step: int, at_least: int) -> str:
+        raise Unsendable("the Java tests send one request at a time")
+
     def shown(self, step: int, path: str) -> str:
         return f"found(step{step}.body, {literal(path)})"
 

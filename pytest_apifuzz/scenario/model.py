@@ -13,9 +13,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.wire.messages import Request, Response, essence
 
 Identity = Literal["user", "other", "anonymous", "wrong"]
+MOST_COPIES = 50
 
 # Not the global generator: Hypothesis and some suites seed that one, and these values must never repeat.
 _entropy = random.Random()
@@ -123,6 +125,8 @@ class Step:
     recorded: Response | None = None
     timeout: float | None = None
     """Seconds to wait for the answer, in place of the setting."""
+    copies: int = 1
+    """How many are sent at the same moment. A copy that succeeded, if there is one, gives the step's answer."""
 
     @property
     def media_type(self) -> str:
@@ -160,6 +164,16 @@ class Scenario:
     """Its steps are no longer those with which its finding was made."""
 
     @property
+    def is_simultaneous(self) -> bool:
+        """Whether a step is sent several times at once."""
+        return any(step.copies > 1 for step in self.steps)
+
+    def require_in_turn(self, writer: str) -> None:
+        """For a format that has no way to send copies at once. Raises `Unsendable`."""
+        if self.is_simultaneous:
+            raise Unsendable(f"a step sends several requests at once, which {writer} cannot do")
+
+    @property
     def generated(self) -> bool:
         """The engine made its values up, so none of them is a secret."""
         return self.from_run or bool(self.claim and self.claim.group)
@@ -180,6 +194,8 @@ class Exchange:
     """Seconds since the epoch."""
     settled: Response | None = None
     """The created resource, after a step's `wait`. Variables are saved from it first."""
+    statuses: tuple[int, ...] = ()
+    """If it is one of several copies: the status of each."""
 
 
 @dataclass(frozen=True)

@@ -48,10 +48,12 @@ class Runner:
         observers: Iterable[Observer] = (),
         adjusters: Iterable[Adjuster] = (),
         retries: bool = True,
+        isolated: bool = False,
     ) -> None:
+        """If `isolated`, all requests share a transaction."""
         self.transport, self.credentials, self.settings, self.redactor = transport, credentials, settings, redactor
         self.guards, self.observers, self.adjusters = list(guards), list(observers), list(adjusters)
-        self.requests = 0
+        self.requests, self._isolated = 0, isolated
         self.deadline: float | None = None
         """By `time.monotonic()`. Time-outs, polls and pauses are cut so as not to pass it."""
         self._retries = Retries(settings.transient) if retries else None
@@ -65,7 +67,23 @@ class Runner:
         finally:
             self.deadline = None
 
-    def send(
+    def obstacle(self, copies: int, identity: Identity) -> str | None:
+        """Why so many requests cannot be sent at the same moment."""
+        if copies == 1:
+            return None
+        if self._isolated:
+            return "apifuzz_isolate gives all requests one transaction"
+        if copies > (self.settings.rate_limit or math.inf):
+            return "the rate limit allows fewer in a second"
+        if self.credentials[identity].answers_challenges and not self.transport.in_process:
+            return "the credentials must first answer the server's challenge"
+        return self.transport.channel.obstacle()
+
+    def send(self, step: Step, variables: Mapping[str, Any] = _NONE, **details: Any) -> Exchange:
+        """The first of `send_copies`."""
+        return self.send_copies(step, variables, **details)[0]
+
+    def send_copies(
         self,
         step: Step,
         variables: Mapping[str, Any] = _NONE,
@@ -75,21 +93,22 @@ class Runner:
         sequence: str = "",
         timeout: float | None = None,
         guard: Guard | None = None,
-    ) -> Exchange:
+    ) -> list[Exchange]:
         """Raises `Forbidden` or `Unsendable`. A server that is gone is just an answer with status 0.
 
-        `guard` judges this one request, after the runner's own guards.
+        The lowest status comes first. `guard` judges only this step, after the runner's own guards.
         """
+        if why := self.obstacle(step.copies, step.identity):
+            raise Unsendable(_not_at_once(step, why))
         seconds = timeout or step.timeout or self.settings.for_operation(operation or "").timeout
-        request = self._admitted(fill(step, variables, self.transport.base))
-        if guard:
-            guard(request)
-        exchange = self._insist(request, step, operation, origin, sequence, seconds)
+        request = fill(step, variables, self.transport.base)
+        requests = [self._admitted(request, guard) for _ in range(step.copies)]
+        exchange, *others = self._insist(requests, step, operation, origin, sequence, seconds)
         if step.wait:
             exchange = replace(exchange, settled=self.await_result(exchange, step.wait, seconds))
         if step.delay and exchange.response.status:
             self._sleep(max(min(step.delay, self._seconds_left()), 0))
-        return exchange
+        return [exchange, *others]
 
     def await_result(
         self, exchange: Exchange, seconds: float, timeout: float, pause: Callable[[float], bool] | None = None
@@ -98,7 +117,7 @@ class Runner:
 
         def poll(request: Request) -> Response:
             step = Step("GET", request.target, identity=exchange.identity)
-            return self._insist(self._admitted(request), step, None, "poll", exchange.sequence, timeout).response
+            return self._insist([self._admitted(request)], step, None, "poll", exchange.sequence, timeout)[0].response
 
         return settle(exchange.request, exchange.response, time.monotonic() + seconds, poll, pause or self.pause)
 
@@ -118,6 +137,9 @@ class Runner:
                 variables[name] = value.new() if isinstance(value, Unique) else value
         if lacking := _first_lacking(scenario.steps, missing):
             return Execution((), variables, lacking)
+        for step in scenario.steps:  # Set-up would be in vain.
+            if why := self.obstacle(step.copies, step.identity):
+                return Execution((), variables, _not_at_once(step, why))
         exchanges: list[Exchange] = []
         sequence = str(uuid.uuid4())
         for number, step in enumerate(scenario.steps, 1):
@@ -142,43 +164,57 @@ class Runner:
                 watch(Execution(tuple(exchanges), variables))
         return Execution(tuple(exchanges), variables)
 
-    def _admitted(self, request: Request) -> Request:
+    def _admitted(self, request: Request, last: Guard | None = None) -> Request:
         for adjust in self.adjusters:
             request = adjust(request)
         for guard in self.guards:
             guard(request)
+        if last:
+            last(request)
         return request
 
     def _insist(
-        self, request: Request, step: Step, operation: str | None, origin: str, sequence: str, timeout: float
-    ) -> Exchange:
-        """Send, and send again for as long as the answer may be a passing one."""
+        self, requests: list[Request], step: Step, operation: str | None, origin: str, sequence: str, timeout: float
+    ) -> list[Exchange]:
+        """Send, and send again for as long as the best answer may be a passing one."""
         identity, recorded = step.identity, step.recorded and step.recorded.status
-        credentials, key = self.credentials[identity], operation or f"{request.method} {request.path}"
+        credentials, key = self.credentials[identity], operation or f"{requests[0].method} {requests[0].path}"
         retried, refreshed = 0, False
         while True:
-            if self.settings.rate_limit:
-                rate_limiter(self.settings.rate_limit)()
+            self._pace(len(requests))
             allowed, started = min(timeout, max(self._seconds_left(), _SHORTEST_TIMEOUT)), time.time()
-            response = self.transport.send(request, credentials, allowed)
-            self.requests += 1
-            self.redactor.observe(request, response)
+            responses = self.transport.send_all(requests, credentials, allowed)
+            statuses = tuple(sorted(response.status for response in responses)) if requests[1:] else ()
+            exchanges = [
+                Exchange(request, response, identity, operation, origin, sequence, started, statuses=statuses)
+                for request, response in zip(requests, responses, strict=True)
+            ]
+            exchanges.sort(key=lambda exchange: exchange.response.status or math.inf)
+            self.requests += len(exchanges)
+            for exchange in exchanges:
+                self.redactor.observe(exchange.request, exchange.response)
+            response = exchanges[0].response
             if response.failure and allowed < timeout and response.seconds >= allowed * 0.9:
                 raise Forbidden("the time is up")  # our haste is no fault of the server's
-            exchange = Exchange(request, response, identity, operation, origin, sequence, started)
-            for observe in self.observers:
-                observe(exchange)
+            for exchange in exchanges:
+                for observe in self.observers:
+                    observe(exchange)
+            self._pace(len(requests) - 1)  # Any second that holds the copies must hold that many fewer others.
             if response.status == 401 and not refreshed and self._refresh(identity, key):
                 refreshed = True
                 continue
             if response.status != 401 and refreshed:
                 del self._futile_refreshes[key]
             if self._retries is None or response.status == recorded:
-                return exchange
+                return exchanges
             pause = self._retries.pause(key, response, retried)
             if pause is None or not self.pause(pause):
-                return exchange
+                return exchanges
             retried += 1
+
+    def _pace(self, requests: int) -> None:
+        for _ in range(requests if self.settings.rate_limit else 0):
+            rate_limiter(self.settings.rate_limit)()
 
     def _refresh(self, identity: Identity, operation: str) -> bool:
         # Some operations, such as a login, say 401 of the request's content: new credentials do not help there.
@@ -209,6 +245,10 @@ def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) ->
         return extract(save, exchange.settled or exchange.response, variables)
     except LookupError:
         return extract(save, exchange.response, variables)
+
+
+def _not_at_once(step: Step, why: str) -> str:
+    return f"{step.copies} requests cannot be sent at once, because {why}"
 
 
 def _first_lacking(steps: Iterable[Step], missing: Mapping[str, str]) -> str | None:

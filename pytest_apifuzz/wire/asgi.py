@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.wire.alarms import Overdue, alarm
 from pytest_apifuzz.wire.app_answers import AppAnswer
 from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
-from pytest_apifuzz.wire.crashes import CrashWatch, Overdue, alarm, describe
+from pytest_apifuzz.wire.crashes import CrashWatch, describe
 from pytest_apifuzz.wire.loops import current_loop, wait_for
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.mounting import configured_root, mounted_at
@@ -30,7 +31,7 @@ class AsgiChannel(Channel):
         self,
         app: AsgiApp,
         state: dict[str, Any],
-        run: Callable[[Coroutine[Any, Any, Response]], Response] = wait_for,
+        run: Callable[[Coroutine[Any, Any, list[Response]]], list[Response]] = wait_for,
         root_path: str = "",
         client: tuple[str, int] | None = ("127.0.0.1", 50000),
     ) -> None:
@@ -39,11 +40,22 @@ class AsgiChannel(Channel):
         self.root = self._clients_root or configured_root(app)
 
     def exchange(self, outgoing: Outgoing) -> Response:
-        incoming = AppAnswer(outgoing)
+        return self.exchange_at_once([outgoing])[0]
+
+    def obstacle(self) -> str | None:
+        return None
+
+    def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
+        calls = [(outgoing, AppAnswer(outgoing)) for outgoing in copies]
         # The alarm is for an app that blocks the loop, which no cancellation can reach.
-        with suppress(Overdue), alarm(outgoing.timeout * 1.1):
-            return self._run(self._call(outgoing, incoming))
-        return incoming.cut()
+        with suppress(Overdue), alarm(copies[0].timeout * 1.1):
+            return self._run(self._call_all(calls))
+        return [incoming.cut() for _, incoming in calls]
+
+    async def _call_all(self, calls: Sequence[tuple[Outgoing, Incoming]]) -> list[Response]:
+        if len(calls) == 1:  # a task more would slow every request
+            return [await self._call(*calls[0])]
+        return await asyncio.gather(*(self._call(*call) for call in calls))
 
     async def _call(self, outgoing: Outgoing, incoming: Incoming) -> Response:
         loop, complete = asyncio.get_running_loop(), asyncio.Event()
@@ -112,14 +124,14 @@ class HostedAsgiChannel(AsgiChannel):
         super().__init__(app, {})
         self._lifespan: _Lifespan | None = None
 
-    def exchange(self, outgoing: Outgoing) -> Response:
+    def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
         loop = current_loop()
         if self._lifespan is None or self._lifespan.loop is not loop:
             self.close()
             lifespan = _Lifespan(self._app, self._state, loop)
             lifespan.announce("startup")
             self._lifespan = lifespan
-        return super().exchange(outgoing)
+        return super().exchange_at_once(copies)
 
     def close(self) -> None:
         lifespan, self._lifespan = self._lifespan, None

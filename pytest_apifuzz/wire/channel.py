@@ -39,6 +39,8 @@ class Outgoing:
     """Whose client certificate is presented."""
     root: str = ""
     """The start of the target that an in-process app is told it is mounted at."""
+    ready: Callable[[], None] | None = None
+    """For one of several copies: waits until all of them are about to be sent."""
 
     def set_header(self, name: str, value: str) -> None:
         fits = value.isascii() or max(value) <= "\xff"
@@ -106,6 +108,13 @@ class Channel(ABC):
     @abstractmethod
     def exchange(self, outgoing: Outgoing) -> Response:
         """Never raises for what the network or the app does."""
+
+    def obstacle(self) -> str | None:
+        """Why it cannot `exchange_at_once` just now."""
+        return "the suite's client sends one request at a time"
+
+    def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027 - not every channel holds something
         pass

@@ -89,7 +89,10 @@ def _django_async(client: Any) -> Client:
 
     from pytest_apifuzz.wire.asgi import AsgiChannel
 
-    return _django_client(client, AsgiChannel(app, {}, run))
+    class InTurn(AsgiChannel):
+        obstacle = Channel.obstacle  # its synchronous views all run on the test's thread
+
+    return _django_client(client, InTurn(app, {}, run))
 
 
 def _django_headers(response: Any) -> list[tuple[str, str]]:

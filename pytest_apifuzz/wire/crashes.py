@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 import linecache
-import signal
 import sys
 import sysconfig
-import threading
-import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+from pytest_apifuzz.wire.alarms import Overdue
 from pytest_apifuzz.wire.channel import Incoming
 from pytest_apifuzz.wire.messages import Crash, Response
 
 _OURS = str(Path(__file__).parent.parent / "_")[:-1]
 _FRAMES_SHOWN = 12
-
-
-class Overdue(BaseException):
-    """Interrupts an app that hangs. No `Exception`, so that the app's own handlers let it pass."""
 
 
 class CrashWatch:
@@ -93,24 +85,3 @@ def _is_library(file: str, standard: str = sysconfig.get_path("stdlib")) -> bool
     return (
         file.startswith((standard, "<")) or "site-packages" in file or "dist-packages" in file or file.endswith(".pyx")
     )
-
-
-@contextmanager
-def alarm(seconds: float) -> Iterator[None]:
-    """Raise `Overdue` in code that blocks. Only a signal can, so this needs the main thread and POSIX."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def ring(*_: object) -> None:
-        raise Overdue
-
-    started, handler = time.monotonic(), signal.signal(signal.SIGALRM, ring)
-    theirs, interval = signal.setitimer(signal.ITIMER_REAL, seconds)  # pytest-timeout uses the same timer
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
-        if theirs:
-            signal.setitimer(signal.ITIMER_REAL, max(theirs - (time.monotonic() - started), 0.001), interval)

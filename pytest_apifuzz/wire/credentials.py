@@ -103,9 +103,10 @@ class Credentials:
         self._expiry = started + self.grant.lifetime * 0.9
         self.signed: dict[Place, Entry] = {}
         """What the auth object adds, going by a trial."""
+        trial = Outgoing("GET", "https://localhost", "/", {}, b"", 0)
         if self.grant.auth:
-            trial = _sign(self.grant.auth, Outgoing("GET", "https://localhost", "/", {}, b"", 0))
-            self.signed = trial or _by_place([Entry("header", "Authorization", "")])
+            self.signed = _sign(self.grant.auth, trial) or _by_place([Entry("header", "Authorization", "")])
+        self.answers_challenges = bool(trial.hooks)
         for entry in (*self.grant.secrets.values(), *self.signed.values()):
             if _WRONG not in entry.value:
                 self._redactor.learn(entry.value)

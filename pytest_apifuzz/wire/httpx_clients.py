@@ -34,7 +34,13 @@ def httpx_channel(client: Any) -> Channel:
 
     def run(call: Any) -> Any:
         portal = getattr(client, "portal", None)  # a TestClient that was entered has a loop of its own
-        return portal.call(lambda: call) if portal else wait_for(call)
+        if not portal:
+            return wait_for(call)
+        answer = portal.start_task_soon(lambda: call)
+        while not answer.done():  # Off the main thread, an alarm cannot end one long wait.
+            with suppress(TimeoutError):
+                answer.exception(0.1)
+        return answer.result()
 
     root, address = getattr(transport, "root_path", ""), getattr(transport, "client", ("testclient", 50000))
     return AsgiChannel(app, getattr(client, "app_state", {}), run, root, address)

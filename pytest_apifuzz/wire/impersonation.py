@@ -43,6 +43,8 @@ class BrowserChannel(NetworkChannel):
         session.curl_options[CurlOpt.REQUEST_TARGET] = self._request_line(outgoing)
         session.curl_options[CurlOpt.HEADERFUNCTION] = partial(_read_head, incoming, [])
         self.turned_away = False
+        if outgoing.ready:  # curl cannot be made to wait between connecting and sending
+            outgoing.ready()
         try:
             session.request(
                 outgoing.method,

@@ -11,6 +11,7 @@ import io
 import re
 import socket
 import ssl
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -81,6 +82,7 @@ class _ExactAdapter(HTTPAdapter):
         self._pools: dict[str, Any] = {}
         self._line = "/"
         self.incoming: Incoming
+        self.ready: Callable[[], None] | None = None
         self.connected = self.connecting = False
 
     def open(self, outgoing: Outgoing, headers: dict[str, Any]) -> urllib3.BaseHTTPResponse:
@@ -90,6 +92,7 @@ class _ExactAdapter(HTTPAdapter):
         if prefix:
             headers = headers | self.proxy_headers(self._settings.proxy or "")
         self._line, self.connected, self.connecting = prefix + outgoing.target, False, False
+        self.ready = outgoing.ready
         response: urllib3.BaseHTTPResponse = pool.urlopen(
             outgoing.method,
             f"{prefix}/",
@@ -156,6 +159,8 @@ class _ExactAdapter(HTTPAdapter):
                 super().connect()
                 adapter.connecting = False
                 self.is_verified = True  # else urllib3 warns at each request of `insecure`, which the user chose
+                if adapter.ready:
+                    adapter.ready()
 
             def putrequest(self, method: str, url: str, **options: Any) -> None:
                 # urllib3 is given "/", because it would re-quote the real target and cut it at "#".

@@ -6,6 +6,7 @@ A document's `/api/v1` may be part of each route. Or a server may hand it over a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,10 +35,8 @@ class Mounting:
 
     def exchange(self, outgoing: Outgoing, path: str) -> Response:
         """Until a request below the base `path` has found its route, one that finds none is tried in other ways."""
-        own, base = (root if _is_below(outgoing.target, root) else "" for root in (self._channel.root, path))
-        if not (own or base):
+        if not (mounts := self._possible(outgoing, path)):
             return self._channel.exchange(outgoing)
-        mounts = _mounts(own, base)
         if mounts in self._learned:
             return self._send(self._learned[mounts], outgoing)
         first = self._send(mounts[0], outgoing)
@@ -59,6 +58,17 @@ class Mounting:
                 return response
             first = response if response.ok and not first.ok else first
         return first
+
+    def applied_to(self, copies: Sequence[Outgoing], path: str) -> Sequence[Outgoing]:
+        """For requests that get only one try."""
+        if not (mounts := self._possible(copies[0], path)):
+            return copies
+        with_route = (mount for mount in mounts if self._has_route(mount, copies[0]))
+        return list(map((self._learned.get(mounts) or next(with_route, mounts[0])).applied_to, copies))
+
+    def _possible(self, outgoing: Outgoing, path: str) -> tuple[_Mount, ...]:
+        own, base = (root if _is_below(outgoing.target, root) else "" for root in (self._channel.root, path))
+        return _mounts(own, base) if own or base else ()
 
     def _has_route(self, mount: _Mount, outgoing: Outgoing) -> bool:
         headers = {name: header for name, header in outgoing.headers.items() if not name.startswith("content-")}

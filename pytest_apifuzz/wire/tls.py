@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Api
+from pytest_apifuzz.wire.at_once import in_threads
 from pytest_apifuzz.wire.channel import Channel, Holder, Outgoing
 from pytest_apifuzz.wire.messages import Request, Response
 
@@ -100,6 +101,16 @@ class CertificateSwitch(Channel):
         how = "with the second user's certificate" if settings.client_cert else "without a client certificate"
         note = _REFUSAL.format(how)
         return Response(401, body=note.encode(), seconds=response.seconds, note=note)
+
+    def obstacle(self) -> str | None:
+        return None
+
+    def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
+        def on_new_connection(outgoing: Outgoing) -> Response:
+            with closing(CertificateSwitch(self._settings, self._open_channel)) as channel:
+                return channel.exchange(outgoing)
+
+        return in_threads(on_new_connection, copies)
 
     def close(self) -> None:
         self._users.close()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -68,6 +68,21 @@ class Transport:
         """Network trouble gives a response with status 0. Raises `Unsendable` for what HTTP cannot carry."""
         return self._send(request, credentials, timeout or self.timeout, RESPONSE_LIMIT, self._mounting)
 
+    def send_all(self, requests: Sequence[Request], credentials: Credentials, timeout: float) -> list[Response]:
+        """At the same moment. Several need a channel that has no `obstacle`."""
+        if len(requests) == 1:
+            return [self.send(requests[0], credentials, timeout)]
+        copies = [self._signed(request, credentials, timeout, RESPONSE_LIMIT) for request in requests]
+        origin, path = split_origin(self.base)
+        if not self.in_process:
+            self.close()  # A server with one thread would stay with an idle connection.
+        with lanes.uninterrupted(), lanes.sending():
+            mounted = self._mounting.applied_to(copies, _escaped(path)) if self.in_process else copies
+            responses = self.channel.exchange_at_once(mounted)
+        for response in responses if copies[0].origin == origin else ():
+            credentials.keep_cookies(response)
+        return [replace(response, in_flight=len(copies)) for response in responses]
+
     def fetch(self, url: str, credentials: Credentials | None = None) -> bytes:
         """A document. A server that is still starting is asked again, for a few seconds."""
         request, started, pause = Request("GET", *split_origin(url)), time.monotonic(), 0.0
@@ -117,13 +132,17 @@ class Transport:
             return self.timeout / 2
         return self.timeout if response.status in _NOT_READY else 0
 
+    def _signed(self, request: Request, credentials: Credentials | None, timeout: float, limit: int) -> Outgoing:
+        outgoing = _outgoing(request, timeout, limit)
+        if credentials is not None and outgoing.origin == split_origin(self.base)[0]:
+            credentials.add_to(outgoing)
+            outgoing.certificate = credentials.certificates.holder(request)
+        return outgoing
+
     def _send(
         self, request: Request, credentials: Credentials | None, timeout: float, limit: int, mounting: Mounting | None
     ) -> Response:
-        outgoing, (origin, path) = _outgoing(request, timeout, limit), split_origin(self.base)
-        if credentials is not None and outgoing.origin == origin:
-            credentials.add_to(outgoing)
-            outgoing.certificate = credentials.certificates.holder(request)
+        outgoing, (origin, path) = self._signed(request, credentials, timeout, limit), split_origin(self.base)
         if not self.in_process:
             with self.channel_taken() as channel, lanes.sending() as in_flight:
                 response = channel.exchange(outgoing)

@@ -1,19 +1,21 @@
-"""Calls a WSGI app on the test's own thread."""
+"""Calls a WSGI app on the test's own thread. Only copies that are sent at once get other threads."""
 
 from __future__ import annotations
 
 import io
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from wsgiref.types import WSGIApplication
 
+from pytest_apifuzz.wire.alarms import alarm
 from pytest_apifuzz.wire.app_answers import AppAnswer
+from pytest_apifuzz.wire.at_once import in_threads
 from pytest_apifuzz.wire.channel import Channel, Outgoing
-from pytest_apifuzz.wire.crashes import CrashWatch, alarm
+from pytest_apifuzz.wire.crashes import CrashWatch
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.mounting import configured_root, mounted_at
 
@@ -40,13 +42,26 @@ class WsgiChannel(Channel):
             return incoming.add
 
         with _database_left_open(), CrashWatch() as watch, alarm(outgoing.timeout), ExitStack() as stack:
-            chunks = self._app(self._environ(outgoing), start_response)
+            environ = self._environ(outgoing)
+            if outgoing.ready:
+                stack.callback(_close_database)
+                outgoing.ready()
+            chunks = self._app(environ, start_response)
             if hasattr(chunks, "close"):
                 stack.callback(chunks.close)
             complete = all(map(incoming.add, chunks))
             if complete and not incoming.status:
                 raise RuntimeError("the app returned without calling start_response")
         return watch.outcome(incoming, complete)
+
+    def obstacle(self) -> str | None:
+        if any(connection.in_atomic_block for connection in _database_connections()):
+            return "the test holds a Django transaction, which other threads cannot see"
+        return None
+
+    def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
+        with _database_left_open():
+            return in_threads(self.exchange, copies)
 
     def _environ(self, outgoing: Outgoing) -> dict[str, Any]:
         environ = _environ(outgoing)
@@ -72,7 +87,7 @@ def _environ(outgoing: Outgoing) -> dict[str, Any]:
         "wsgi.url_scheme": address.scheme,
         "wsgi.input": io.BytesIO(outgoing.body),
         "wsgi.errors": sys.stderr,
-        "wsgi.multithread": False,
+        "wsgi.multithread": outgoing.ready is not None,
         "wsgi.multiprocess": False,
         "wsgi.run_once": False,
     }
@@ -80,6 +95,18 @@ def _environ(outgoing: Outgoing) -> dict[str, Any]:
         key = name.upper().replace("-", "_")
         environ[key if key in ("CONTENT_TYPE", "CONTENT_LENGTH") else f"HTTP_{key}"] = value.strip(" \t")
     return environ
+
+
+def _database_connections() -> list[Any]:
+    """Those that Django has for this thread."""
+    if (database := sys.modules.get("django.db")) and sys.modules["django.conf"].settings.configured:
+        return list(database.connections.all())
+    return []
+
+
+def _close_database() -> None:
+    for connection in _database_connections():
+        connection.close()
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from pytest_apifuzz import Accepted, Differs, Mentions, Refused, Same, Shows, Status
+from pytest_apifuzz import Accepted, AcceptedCopies, Differs, Mentions, Refused, Same, Shows, Status
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.oracles.relations import Relation, holds
 from pytest_apifuzz.oracles.verdict import bug_is_there
@@ -14,6 +15,7 @@ from pytest_apifuzz.wire.messages import Request, Response
 ANSWERS = [(201, {"n": 1, "ok": True}), (202, {}), (404, {"n": 1}), (200, {"n": 1, "all": ["ann"]}), (200, {"n": 2})]
 SENT = Request("POST", "", "/", body=b'{"name": "ann", "age": 7}')
 EXCHANGES = tuple(Exchange(SENT, Response(status, body=json.dumps(body).encode())) for status, body in ANSWERS)
+EXCHANGES += (replace(EXCHANGES[0], statuses=(0, 200, 201, 202, 409, 500)),)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,7 @@ EXCHANGES = tuple(Exchange(SENT, Response(status, body=json.dumps(body).encode()
         *[(Differs(4, 5, "$.n"), True), (Differs(4, 5, "$.all"), True), (Differs(5, 4, "$.all"), False)],
         *[(Differs(5, 3, "$.n"), False), (Mentions(4, 1, ("name",)), True), (Mentions(4, 1, "$.age"), False)],
         *[(Accepted(1) & Refused(1), False), (Refused(1) | Refused(2) | Refused(3), True), (~Refused(1), True)],
+        *[(AcceptedCopies(6, 2), True), (AcceptedCopies(6, 3), False), (AcceptedCopies(1, 1), True)],
     ],
 )
 def test_a_relation_holds_the_same_once_it_has_been_stored(relation, expected):
@@ -45,3 +48,4 @@ def test_the_sample_of_format_2_opens():
     scenario = native.parse(path.read_bytes(), path.name)
     recorded = tuple(Exchange(SENT, step.recorded) for step in scenario.steps)
     assert bug_is_there(scenario.claim, Execution(recorded, {}), None)
+    assert [step.copies for step in scenario.steps] == [1, 1, 2, 1]

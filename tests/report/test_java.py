@@ -41,6 +41,7 @@ def test_a_variable_is_escaped_for_each_place():
         (Step("GET", "/", body=JsonBody({})), "cannot send a body with GET"),
         (Step("GET", "/", (("X-Name", "é"),)), "outside ASCII"),
         (Step("GET", "/", (("X-Sum", Expr("body | sha256")),)), "plain variables"),
+        (Step("POST", "/", copies=2), "several requests at once"),
     ],
 )
 def test_what_java_cannot_send_is_refused(step, reason):

@@ -6,7 +6,8 @@ import signal
 import sys
 import threading
 import time
-from contextlib import asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 import flask
 import pytest
@@ -14,6 +15,7 @@ from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
+from starlette.testclient import TestClient
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.scenario.model import JsonBody, Step
@@ -143,12 +145,52 @@ def test_an_app_that_hangs_times_out(app):
     assert get(app, timeout=0.1).failure == "timeout"
 
 
+@contextmanager
+def without_sigalrm():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(signal, "SIGALRM")
+        patch.delattr(signal, "setitimer")
+        yield
+
+
+def spin():
+    while True:
+        pass
+
+
+@pytest.mark.parametrize("app", [flask_app(spin), flask_app(threading.Event().wait), blocks_in_a_group])
+def test_a_hang_times_out_without_sigalrm(app):
+    handler = signal.getsignal(signal.SIGINT)
+    with without_sigalrm():
+        assert get(app, timeout=0.01).failure == "timeout"
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+@pytest.mark.parametrize(
+    "app", [flask_app(spin), starlette_app(spin), flask_app(lambda: time.sleep(0.2) or {}), sleeps]
+)
+def test_a_hang_times_out_off_the_main_thread(app):
+    def both():
+        return get(app, timeout=0.01).failure, get(flask_app(lambda: [threading.get_ident()])).json
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(both).result() == ("timeout", [pool.submit(threading.get_ident).result()])
+
+
+def test_a_test_clients_own_loop_is_given_up_on_off_the_main_thread():
+    released = threading.Event()
+    with TestClient(starlette_app(released.wait)) as client, ThreadPoolExecutor(1) as pool:
+        assert pool.submit(get, client, timeout=0.01).result().failure == "timeout"
+        released.set()
+
+
+@pytest.mark.parametrize("platform", [nullcontext, without_sigalrm])
 @pytest.mark.parametrize("make", [flask_app, starlette_app])
-def test_ctrl_c_is_no_crash_but_an_exit_is(make, request):
+def test_ctrl_c_is_no_crash_but_an_exit_is(make, platform, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     assert get(make(sys.exit)).status == 500
-    with pytest.raises(KeyboardInterrupt):
+    with platform(), pytest.raises(KeyboardInterrupt):
         get(make(lambda: signal.raise_signal(signal.SIGINT)))
 
 

@@ -175,6 +175,11 @@ def test_django(pytester):
             print(*(runner.send(Step("GET", slow), timeout=0.2).response.failure for slow in ("/hang", "/block")))
             for name in ("user", "anonymous"):
                 print(runner.send(Step("POST", "/echo", body=RawBody(b"hello"), identity=name)).response.text)
+            print(runner.obstacle(2, "user"))
+        with runner_on(Client()) as runner:
+            with transaction.atomic():
+                print(runner.obstacle(2, "user"))
+            print(runner.send(Step("GET", "/", copies=2)).statuses)
         """
     )
     with pytest.MonkeyPatch.context() as patch:
@@ -187,6 +192,9 @@ def test_django(pytester):
         "timeout timeout",
         "['/echo', 'hello', 'k-123456', {'sid': 's-123456'}, True]",
         "['/echo', 'hello', None, {}, True]",
+        "the suite's client sends one request at a time",
+        "the test holds a Django transaction, which other threads cannot see",
+        "(200, 200)",
     ]
 
 

@@ -192,14 +192,14 @@ class Resources:
             if not needs[needed].succeeded and needed not in case.after:
                 raise Blocked(live.pop(needed))
             self._sender.jobs.finish(needs[needed])
-        if origin == "setup" and self.is_slow(case.operation):
+        if origin == "setup" and case.copies == 1 and self.is_slow(case.operation):
             self._stock_up(case, needs)
             if ordered := self._stock.take(case, needs):
                 live[case] = ordered
                 return ordered
         with interrupts.put_off() if case.operation.method in ("POST", "PUT") else nullcontext():
-            played = live[case] = self._sender.send(case, needs, origin, self._sequence)
-            sent.append(played)
+            sent += (copies := self._sender.send_copies(case, needs, origin, self._sequence))
+            played = live[case] = copies[0]
         if origin in ("setup", "reach") and played.succeeded:
             self._seconds[_kind(case)] = played.response.seconds
         return played

@@ -86,7 +86,11 @@ class Sender:
         return self.env.runner.pause(seconds)
 
     def send(self, case: Case, needs: Mapping[Case, Played], origin: str, sequence: str) -> Played:
-        """Raises `Blocked`, `Unsendable`, `Forbidden` or `RunStopped`."""
+        """The first of `send_copies`."""
+        return self.send_copies(case, needs, origin, sequence)[0]
+
+    def send_copies(self, case: Case, needs: Mapping[Case, Played], origin: str, sequence: str) -> list[Played]:
+        """The best answer comes first. Raises `Blocked`, `Unsendable`, `Forbidden` or `RunStopped`."""
         operation, sent = case.operation, self._resolved(case, needs)
         step = to_step(sent)
         path = str(step.target).partition("?")[0]
@@ -100,19 +104,25 @@ class Sender:
             if (request.method, request.path) != (operation.method, path):
                 self._vouch_for_adjusted(request)
 
-        def exchange() -> Exchange:
-            return self.health.exchange(step, operation, origin, sequence, guard)
+        def exchange() -> list[Exchange]:
+            if case.copies == 1:
+                return [self.health.exchange(step, operation, origin, sequence, guard)]
+            runner, label = self.env.runner, operation.label
+            copies = runner.send_copies(step, origin=origin, operation=label, sequence=sequence, guard=guard)
+            if copies[0].response.failure == "unreachable":  # The next single request waits for the server.
+                raise Unsendable(copies[0].response.note)
+            return copies
 
         protects = not (only_reads(operation) or self._settings.disposable or self.env.isolate)
         exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
         if case.identity == "user":
-            self.health.note(operation, step, exchanged)
-        played = Played(case, sent, exchanged, needs, next(self._numbers), lanes.are_running())
+            self.health.note(operation, step, exchanged[0])
+        copies = [Played(case, sent, one, needs, next(self._numbers), lanes.are_running()) for one in exchanged]
         if not only_asks(operation):
             self._keys.note_write(needs.values())
-        if may_start_job:
+        for played in copies if may_start_job else ():
             self.jobs.add(played)
-        return played
+        return copies
 
     def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
         def resolve(_: Pointer, leaf: Any) -> Any:
@@ -126,7 +136,9 @@ class Sender:
 
         return replace(case, values=map_leaves(case.values, resolve))
 
-    def _protecting(self, sent: Case, path: str, keyless: bool, exchange: Callable[[], Exchange]) -> Exchange:
+    def _protecting(
+        self, sent: Case, path: str, keyless: bool, exchange: Callable[[], list[Exchange]]
+    ) -> list[Exchange]:
         operation, adds = sent.operation, self._scope.adds(sent.operation)
         may_undo = keyless and not (adds or only_asks(operation)) and self.undo.has_read(operation)
         if self._shared:  # what another worker changes just now would pass for older data
@@ -144,7 +156,7 @@ class Sender:
                     raise Forbidden(f"{error}; {self.safety.advice}") from None
             with self.older.watching(sent, keyless=keyless, adds=adds) as answers:
                 exchanged = exchange()
-                answers.append(exchanged.response)
+                answers.append(exchanged[0].response)
         return exchanged
 
     def _vouch_for_adjusted(self, request: Request) -> None:

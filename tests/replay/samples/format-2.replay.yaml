@@ -7,10 +7,14 @@ finding:
   group: '8726352e6275'
   check:
     bug_if:
-      differs:
-        step: 2
-        other: 4
-        at: $.text
+      all:
+      - differs:
+          step: 2
+          other: 4
+          at: $.text
+      - accepted_copies:
+          step: 3
+          at_least: 1
 vars:
   title: {unique: {alphabet: a-z, length: 12}}
 steps:
@@ -43,6 +47,7 @@ steps:
       text: example
       title: kvypzvhbctkz
 - request: PATCH /notes/{{ id }}
+  at_once: 2
   json:
     pinned: true
   recorded:
