@@ -19,8 +19,8 @@ from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.generate.plausible import plausible
-from pytest_apifuzz.replay import native
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.spec.reader import load_api

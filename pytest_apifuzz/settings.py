@@ -126,7 +126,7 @@ Regex = Annotated[str, AfterValidator(_regex)]
 Values = Annotated[Mapping[str, Any], AfterValidator(_dotted), AfterValidator(plain_values)]
 
 
-class _Table(BaseModel):
+class _SettingsTable(BaseModel):
     model_config = ConfigDict(
         frozen=True, allow_inf_nan=False, alias_generator=lambda name: name.replace("_", "-"), defer_build=True
     )
@@ -143,7 +143,7 @@ class _Table(BaseModel):
         return dashed(table)
 
 
-class IgnoreRule(_Table):
+class IgnoreRule(_SettingsTable):
     """Silences the findings that match every key given."""
 
     reason: str = Field(min_length=1)
@@ -153,14 +153,14 @@ class IgnoreRule(_Table):
     status: int | None = None
 
 
-class ClientCert(_Table):
+class ClientCert(_SettingsTable):
     """The certificate that is pinned to one host."""
 
     cert: Path
     key: Path | None = None
 
 
-class Command(_Table):
+class Command(_SettingsTable):
     """A line for the shell, with the folder that its paths are relative to."""
 
     line: str = Field(repr=False)
@@ -171,7 +171,7 @@ def _command(value: Any) -> Any:
     return value if isinstance(value, Mapping) else {"line": value} if value else None
 
 
-class OperationSettings(_Table):
+class OperationSettings(_SettingsTable):
     """What one operation may override."""
 
     cases: PositiveInt = 100

@@ -9,8 +9,8 @@ from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.order import turn
 from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.oracles.verdict import bug_is_there
-from pytest_apifuzz.replay import native
 from pytest_apifuzz.scenario.guards import selection_guard
 from pytest_apifuzz.spec.reader import load_api
 from pytest_apifuzz.wire.redaction import Redactor

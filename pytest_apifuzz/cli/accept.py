@@ -8,7 +8,7 @@ import click
 
 from pytest_apifuzz.cli.options import with_settings
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.shell import command_line
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.text import counted, printable
 from pytest_apifuzz.report.triage import StoredBug, stored_files

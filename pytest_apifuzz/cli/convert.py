@@ -13,9 +13,10 @@ import click
 from pytest_apifuzz.cli.options import load_document, with_settings
 from pytest_apifuzz.cli.showing import tell
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import files, har, masking, native, raw, restler
-from pytest_apifuzz.replay.curl import curl
-from pytest_apifuzz.replay.markers import redacted_exchanges
+from pytest_apifuzz.formats import har, masking, native, raw, restler
+from pytest_apifuzz.formats.curl import curl
+from pytest_apifuzz.formats.markers import redacted_exchanges
+from pytest_apifuzz.replay import files
 from pytest_apifuzz.replay.routes import below
 from pytest_apifuzz.replay.supplies import rehearse
 from pytest_apifuzz.scenario.model import Exchange, Scenario

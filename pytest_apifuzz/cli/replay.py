@@ -15,6 +15,7 @@ import click
 from pytest_apifuzz.cli.options import CONNECTION, load_document, with_settings
 from pytest_apifuzz.cli.showing import say, show, tell
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats.raw import step_from
 from pytest_apifuzz.manual.bulk import MOST_CALLS, Bulk
 from pytest_apifuzz.manual.catalog import Catalog
 from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Draft, shown_target
@@ -23,8 +24,7 @@ from pytest_apifuzz.manual.permissions import HARMLESS_METHODS, WARNING, Consent
 from pytest_apifuzz.manual.sender import ManualSender
 from pytest_apifuzz.manual.variables import checked_name, parse_save
 from pytest_apifuzz.replay import files
-from pytest_apifuzz.replay.player import Played, play
-from pytest_apifuzz.replay.raw import step_from
+from pytest_apifuzz.replay.player import ReplayedStep, play
 from pytest_apifuzz.report.writers import prepare_folder
 from pytest_apifuzz.scenario.guards import selection_guard
 from pytest_apifuzz.scenario.model import Exchange, Scenario
@@ -195,7 +195,7 @@ def _replay_file(manual: ManualSender, file: Path, values: Mapping[str, Any]) ->
     settings, verdicts = manual.settings, set[str]()
     runners: list[Runner] = []
     # Of a long capture, the history could list no more than the end.
-    latest: deque[Played] = deque(maxlen=LISTED)
+    latest: deque[ReplayedStep] = deque(maxlen=LISTED)
 
     def runner_for(recorded: str | None) -> Runner:
         target = None if settings.app else base_url(settings, manual.api, recorded, option="--url")
@@ -205,7 +205,7 @@ def _replay_file(manual: ManualSender, file: Path, values: Mapping[str, Any]) ->
         say(f"{file} -> {transport.base}")
         return runners[0]
 
-    def watch(played: Played) -> None:
+    def watch(played: ReplayedStep) -> None:
         say(*(f"  {line}" for line in played.drift.lines()))
         verdicts.add(played.drift.verdict)
         latest.append(played)
@@ -228,7 +228,7 @@ def _replay_file(manual: ManualSender, file: Path, values: Mapping[str, Any]) ->
     return verdicts
 
 
-def _standing_alone(played: Played, file: Path) -> tuple[Scenario, Sequence[Exchange]]:
+def _standing_alone(played: ReplayedStep, file: Path) -> tuple[Scenario, Sequence[Exchange]]:
     """What the history needs to export this request as a test."""
     if files.is_story(files.format_of(file)):
         return files.up_to(played.scenario, len(played.exchanges)), played.exchanges

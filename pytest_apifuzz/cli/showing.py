@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from pytest_apifuzz.manual.history import PREVIEW_BYTES
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.report.text import message_lines, printable
 
 
@@ -21,7 +21,7 @@ def tell(*lines: str) -> None:
         click.echo(printable(line), err=True)
 
 
-def show(outcome: Outcome, *, recording: bool = False) -> None:
+def show(outcome: SendResult, *, recording: bool = False) -> None:
     say(*(f"> {line}" for line in message_lines(outcome.request, PREVIEW_BYTES)), "")
     if recording and outcome.recorded:
         say("Recorded:", *(f"< {line}" for line in message_lines(outcome.recorded, PREVIEW_BYTES)), "", "Live:")

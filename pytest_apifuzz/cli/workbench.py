@@ -35,21 +35,21 @@ def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bo
     """
     if find_spec("flask") is None:
         raise UsageError("the workbench needs Flask: pip install 'pytest-apifuzz[workbench]'")
-    from pytest_apifuzz.workbench.bench import Bench
     from pytest_apifuzz.workbench.server import listen
+    from pytest_apifuzz.workbench.state import WorkbenchState
 
     api = load_document(settings) if settings.spec else None
     catalog = Catalog(settings, api, dict.fromkeys(paths))
-    bench = Bench(catalog, ManualSender(settings, api))
+    bench = WorkbenchState(catalog, ManualSender(settings, api))
     bench.left_out += _add_findings(catalog, settings.folder)
-    server, gate = listen(bench, port)
+    server, guard = listen(bench, port)
     tell(*(f"Left out: {problem}" for problem in bench.left_out))
     tell(f"{counted(len(catalog.calls), 'request')} on {counted(len(catalog.routes), 'route')}.")
     tell("Whoever has this link can send requests with your credentials. Ctrl+C stops the workbench.")
-    say(gate.link)
+    say(guard.link)
     if not no_browser:
         # Some browsers do not return until they are closed.
-        threading.Thread(target=webbrowser.open, args=[gate.single_use_link()], daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=[guard.single_use_link()], daemon=True).start()
     server.serve_forever()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
-from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, Entry, is_structural
+from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownValue, is_structural
 from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
@@ -80,7 +80,7 @@ class Binder:
         options.append((30 if isinstance(given, Configured) else _INVENTED - 0.1, {name: given}))
         return sorted(options, key=lambda option: -option[0])
 
-    def _ranked(self, slot: Slot, case: Case) -> list[tuple[float, Entry]]:
+    def _ranked(self, slot: Slot, case: Case) -> list[tuple[float, KnownValue]]:
         """The slot's matches, best first, given what the case already refers to. One per sample value."""
         operation = slot.operation
         twins = {
@@ -120,7 +120,7 @@ class Binder:
                 # Two fields of one kind, such as `from` and `to`, rarely want the same value.
                 score += -2 if (entry.case, entry.sample) in twins else 0.5 * (entry.case in related)
             ranked.append((score, entry))
-        distinct: dict[object, tuple[float, Entry]] = {}
+        distinct: dict[object, tuple[float, KnownValue]] = {}
         for score, entry in sorted(ranked, key=lambda match: -match[0]):
             made_here = entry.case if entry.created or is_structural(slot, entry) else None
             distinct.setdefault((str(entry.sample), made_here), (score, entry))
@@ -159,7 +159,7 @@ class Binder:
 
     def _follow_link(self, case: Case, only: Pointer) -> tuple[Case, set[Pointer]]:
         """The case with all that one link gives it, and the places of that. `paths` has chosen the path's keys."""
-        offered: dict[Case, list[Entry]] = {}
+        offered: dict[Case, list[KnownValue]] = {}
         for entry in self._dictionary.meant_for(case.operation):
             if entry.case.operation is not case.operation:
                 offered.setdefault(entry.case, []).append(entry)
@@ -224,11 +224,11 @@ def _names_the_new_thing(slot: Slot) -> bool:
     return ("new" in name.words and name.key is not None) or likeness(about, noun(shape(operation))) >= 0.9
 
 
-def _leaf(slot: Slot, entry: Entry) -> Any:
+def _leaf(slot: Slot, entry: KnownValue) -> Any:
     return entry.sample if entry.is_constant else _ref(slot, entry)
 
 
-def _ref(slot: Slot, entry: Entry) -> Ref:
+def _ref(slot: Slot, entry: KnownValue) -> Ref:
     structural = is_structural(slot, entry)
     by_noun = any(likeness(slot.context, holder) >= 0.75 for holder in entry.holders)
     home = structural or (entry.own and (by_noun or bool(entry.meant_for)))

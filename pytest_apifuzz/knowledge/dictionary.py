@@ -30,7 +30,7 @@ _PER_INDEX = 80
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class KnownValue:
     case: Case
     selector: Selector
     sample: Any
@@ -77,10 +77,10 @@ class Entry:
 class Dictionary:
     def __init__(self, qualifiable: Collection[str]) -> None:
         self._qualifiable = qualifiable
-        self._by_case: dict[Case, list[Entry]] = {}
-        self._index: defaultdict[object, list[Entry]] = defaultdict(list)
+        self._by_case: dict[Case, list[KnownValue]] = {}
+        self._index: defaultdict[object, list[KnownValue]] = defaultdict(list)
         self._mentioned: set[tuple[object, ...]] = set()
-        self._merits: Callable[[Slot], dict[Entry, float]] = lru_cache(maxsize=64)(lambda slot: {})
+        self._merits: Callable[[Slot], dict[KnownValue, float]] = lru_cache(maxsize=64)(lambda slot: {})
         self._credit: Counter[tuple[object, ...]] = Counter()
 
     def add(self, played: Played, offers: Iterable[Offer], *, created: bool, furnished: bool) -> None:
@@ -90,7 +90,7 @@ class Dictionary:
         cost += 10 * sum(isinstance(leaf, str) for leaf in case.values.get("path", {}).values())
         entries = self._by_case[case] = []
 
-        def entry_for(offer: Offer) -> Entry:
+        def entry_for(offer: Offer) -> KnownValue:
             holder = unwrapped(words(offer.holder))
             own = not holder or any(likeness(holder, subject) >= 0.9 for subject in about)
             # A list may show other people's things, even in the answer to a create.
@@ -98,7 +98,7 @@ class Dictionary:
             made = offer.selector.where is not None or (
                 created and (position is None or _is_ours(offer.selector.pointer, played))
             )
-            return Entry(
+            return KnownValue(
                 case,
                 offer.selector,
                 played.select(offer.selector),
@@ -121,7 +121,7 @@ class Dictionary:
                 entries.append(entry)
                 self._file(entry)
 
-    def _file(self, entry: Entry) -> None:
+    def _file(self, entry: KnownValue) -> None:
         if entry.place:  # it suits no other operation
             self._index[entry.meant_for].append(entry)
             return
@@ -146,7 +146,7 @@ class Dictionary:
         """Note that this guess worked."""
         self._credit[slot.collection or slot.name.words, ref.case.operation, ref.selector] += 1
 
-    def matches(self, slot: Slot, near: Iterable[Case] = ()) -> list[tuple[float, Entry]]:
+    def matches(self, slot: Slot, near: Iterable[Case] = ()) -> list[tuple[float, KnownValue]]:
         """Entries that may suit the slot, unsorted. All those of the cases `near` are considered."""
         keys: list[object] = [slot.name.words, slot.operation.label, slot.operation.operation_id]
         keys += [("about", kind[-1][:3]) for kind, _ in slot.wanted if kind]
@@ -158,15 +158,15 @@ class Dictionary:
         entries += [entry for case in near for entry in self.of(case) if entry.name.key or entry.name == slot.name]
         return [(score, entry) for entry in dict.fromkeys(entries) if (score := self.score(slot, entry)) >= PLAUSIBLE]
 
-    def meant_for(self, operation: Operation) -> list[Entry]:
+    def meant_for(self, operation: Operation) -> list[KnownValue]:
         """What links give to the operation."""
         entries = (entry for key in (operation.label, operation.operation_id) for entry in self._index.get(key, ()))
         return [entry for entry in entries if entry.place and entry.case in self._by_case]
 
-    def of(self, case: Case) -> list[Entry]:
+    def of(self, case: Case) -> list[KnownValue]:
         return self._by_case.get(case, [])
 
-    def score(self, slot: Slot, entry: Entry) -> float:
+    def score(self, slot: Slot, entry: KnownValue) -> float:
         known = self._merits(slot)
         if entry not in known:
             known[entry] = self._merit(slot, entry)
@@ -176,7 +176,7 @@ class Dictionary:
             self._credit[slot.collection or slot.name.words, entry.case.operation, entry.selector], 4
         )
 
-    def _merit(self, slot: Slot, entry: Entry) -> float:
+    def _merit(self, slot: Slot, entry: KnownValue) -> float:
         affinity = self._affinity(slot, entry)
         if affinity <= 0 or (suits := _suits_type(slot, entry.sample)) is None:
             return 0
@@ -185,7 +185,7 @@ class Dictionary:
         side_effect = 0 if entry.created or only_asks(entry.case.operation) or is_structural(slot, entry) else 1
         return affinity + suits + standing - side_effect - 0.2 * entry.cost
 
-    def _affinity(self, slot: Slot, entry: Entry) -> float:
+    def _affinity(self, slot: Slot, entry: KnownValue) -> float:
         wanted, offered = slot.name, entry.name
         if entry.meant_for:
             meant = entry.meant_for in (slot.operation.label, slot.operation.operation_id)
@@ -205,11 +205,11 @@ class Dictionary:
         return score + 2.5 if score and structural else score
 
 
-def _as_its_sources(linked: Entry, sources: list[Entry], played: Played) -> Entry:
+def _as_its_sources(linked: KnownValue, sources: list[KnownValue], played: Played) -> KnownValue:
     """A link says where a value goes, not whose it is. That depends on where the value came from."""
     sent = [(pointer[-1], leaf) for pointer, leaf in leaves(played.case.values)]
 
-    def is_made(source: Entry) -> bool:
+    def is_made(source: KnownValue) -> bool:
         if source.selector.source == "request":
             return source.created and isinstance(played.case.get(source.selector.pointer), Unique)
         # What the answer merely repeats, as the category of a new post, was there before.
@@ -235,7 +235,7 @@ def _is_ours(pointer: Pointer, create: Played) -> bool:
     return any(leaf in names for _, leaf in leaves(item))
 
 
-def is_structural(slot: Slot, entry: Entry) -> bool:
+def is_structural(slot: Slot, entry: KnownValue) -> bool:
     """Whether the paths alone say that the entry's operation makes or lists what the slot names."""
     if slot.collection is None or not entry.own:
         return False

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.manual.catalog import Call
 from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Refusal
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.manual.permissions import Consent, check_confirmation
 from pytest_apifuzz.manual.sender import ManualSender, Unfinished
 
@@ -22,7 +22,7 @@ _GRACE_SECONDS = 30
 @dataclass(frozen=True)
 class Row:
     call: Call
-    outcome: Outcome | None
+    outcome: SendResult | None
     reason: str = ""
     """Why it was skipped."""
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from urllib.parse import unquote_plus
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.manual.search import Query
 from pytest_apifuzz.replay import files
-from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.replay.routes import path_of, route_of
 from pytest_apifuzz.scenario.model import Claim, FormBody, JsonBody, Scenario, Step
 from pytest_apifuzz.scenario.templates import map_json, texts_of, write_text

@@ -11,8 +11,8 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import masking, raw
 from pytest_apifuzz.manual.catalog import Call
-from pytest_apifuzz.replay import masking, raw
 from pytest_apifuzz.replay.routes import below
 from pytest_apifuzz.replay.supplies import declared
 from pytest_apifuzz.scenario.computed import checked_text
@@ -62,7 +62,7 @@ class Draft:
     timeout: float = DEFAULT_TIMEOUT
     saves: Mapping[str, Save] = field(default_factory=dict)
     """Variables to keep from the response."""
-    source: Source | None = None
+    source: DraftSource | None = None
     senders: tuple[Identity, ...] = ()
     """Of each step, this one last. If empty, they stay as they were opened."""
     keeps_finding: bool = True
@@ -98,7 +98,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Source:
+class DraftSource:
     """What a draft was opened from."""
 
     call: Call
@@ -121,7 +121,7 @@ def open_draft(
     step = scenario.steps[-1]
     draft = Draft(step.method, base + write_text(step.target), _written_headers(step), _written_body(step.body))
     draft = replace(draft, timeout=step.timeout or timeout, senders=tuple(each.identity for each in scenario.steps))
-    return replace(draft, source=Source(call, base, scenario, credentials, draft))
+    return replace(draft, source=DraftSource(call, base, scenario, credentials, draft))
 
 
 def shown_target(call: Call) -> str:

@@ -6,9 +6,9 @@ import json
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.manual.outcome import Outcome, StepResult
-from pytest_apifuzz.replay.drift import Change, Drift
-from pytest_apifuzz.replay.masking import PLACEHOLDER
+from pytest_apifuzz.formats.masking import PLACEHOLDER
+from pytest_apifuzz.manual.outcome import SendResult, StepResult
+from pytest_apifuzz.replay.drift import Difference, Drift
 from pytest_apifuzz.wire.messages import Request, Response
 
 FORMAT = 2
@@ -31,7 +31,7 @@ class Whole(NamedTuple):
 _NOTHING_MORE = Whole()
 
 
-def stored(outcome: Outcome) -> tuple[str, str, Whole]:
+def stored(outcome: SendResult) -> tuple[str, str, Whole]:
     """The preview, which is an entry of format 1; the fields that format 2 adds; and what the preview cuts."""
     request, live, recorded, file = outcome.request, outcome.response, outcome.recorded, outcome.replay_file
     bodies = (message.body if message else b"" for message in (request, live, recorded))
@@ -44,8 +44,8 @@ def stored(outcome: Outcome) -> tuple[str, str, Whole]:
         cut = response.truncated or len(response.body) > PREVIEW_BYTES
         return replace(response, body=response.body[:PREVIEW_BYTES], truncated=cut, crash=None)
 
-    def shortened(change: Change) -> Change:
-        return Change(change.path, *(value and value[:1000] for value in (change.recorded, change.live)))
+    def shortened(change: Difference) -> Difference:
+        return Difference(change.path, *(value and value[:1000] for value in (change.recorded, change.live)))
 
     if whole.request_body:
         # The marker keeps part of a body from ever being sent.
@@ -65,7 +65,7 @@ def stored(outcome: Outcome) -> tuple[str, str, Whole]:
     return json.dumps(first, default=lambda body: body.decode("latin-1")), json.dumps(fields), whole
 
 
-def restored(number: int, preview: str, details: str | None, whole: Whole = _NOTHING_MORE) -> Outcome:
+def restored(number: int, preview: str, details: str | None, whole: Whole = _NOTHING_MORE) -> SendResult:
     """An entry of format 1 has no `details`. It gets its verdict from its comparison, by today's rules."""
     fields = json.loads(preview) | json.loads(details or "{}")
     live_was_cut, recorded_was_cut = fields.pop("truncated", (True, True))
@@ -75,7 +75,7 @@ def restored(number: int, preview: str, details: str | None, whole: Whole = _NOT
         return {**parts, "body": body, **as_received} if body else {**parts, "body": parts["body"].encode("latin-1")}
 
     drift = fields["drift"]
-    changes = {key: tuple(Change(**change) for change in drift[key]) for key in ("headers", "fields")}
+    changes = {key: tuple(Difference(**change) for change in drift[key]) for key in ("headers", "fields")}
     parts: dict[str, Any] = {
         "request": Request(**message("request", whole.request_body)),
         "response": Response(**message("response", whole.response_body, truncated=live_was_cut)),
@@ -89,4 +89,4 @@ def restored(number: int, preview: str, details: str | None, whole: Whole = _NOT
     }
     lists = ("credential_names", "warnings", "edited", "test_notes", "caveats", "tls_options")
     parts |= {key: tuple(fields.get(key, ())) for key in lists}
-    return Outcome(**fields | parts)
+    return SendResult(**fields | parts)

@@ -20,12 +20,12 @@ from urllib.parse import unquote_plus
 import click
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import har, native, raw
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.manual import entries
 from pytest_apifuzz.manual.entries import PREVIEW_BYTES as PREVIEW_BYTES
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.manual.search import Query
-from pytest_apifuzz.replay import har, native, raw
-from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 
 SCHEMA_VERSION = 1
@@ -62,7 +62,7 @@ def data_folder() -> Path:
     return Path(click.get_app_dir("pytest-apifuzz"))
 
 
-class Entry(NamedTuple):
+class HistoryEntry(NamedTuple):
     id: int
     method: str
     url: str
@@ -89,7 +89,7 @@ class History:
     def __init__(self, folder: Path | None = None) -> None:
         self.path = (folder or data_folder()) / "history.sqlite"
 
-    def add(self, outcome: Outcome) -> int:
+    def add(self, outcome: SendResult) -> int:
         request = outcome.request
         url = request.url.encode(errors="backslashreplace").decode()
         row = request.method, url, outcome.response.status, outcome.milliseconds, outcome.started, outcome.verdict
@@ -101,9 +101,9 @@ class History:
             database.execute(_PRUNE, (outcome.in_bulk, KEPT, KEPT_BYTES))
         return number
 
-    def latest(self) -> list[Entry]:
+    def latest(self) -> list[HistoryEntry]:
         return [
-            Entry(
+            HistoryEntry(
                 o.history_id or 0,
                 o.request.method,
                 o.request.url,
@@ -115,12 +115,12 @@ class History:
             for o in self.search()[0]
         ]
 
-    def search(self, query: str = "", start: int = 0, in_bulk: bool | None = None) -> tuple[list[Outcome], int]:
+    def search(self, query: str = "", start: int = 0, in_bulk: bool | None = None) -> tuple[list[SendResult], int]:
         """A page of previews, newest first, and how many entries match in all."""
         select = (
             f"SELECT r.id, r.details, s.details FROM {_ENTRIES} WHERE ? IN (coalesce(in_bulk, 0), -1) ORDER BY 1 DESC"
         )
-        wanted, page, count = Query(query), list[Outcome](), 0
+        wanted, page, count = Query(query), list[SendResult](), 0
         with self._database() as database:
             for row in database.execute(select, (-1 if in_bulk is None else in_bulk,)):
                 listed = start <= count < start + LISTED
@@ -132,7 +132,7 @@ class History:
                 count += 1
         return page, count
 
-    def open(self, number: int, *, whole: bool = False) -> Outcome:
+    def open(self, number: int, *, whole: bool = False) -> SendResult:
         """Its bodies stop at `PREVIEW_BYTES`, unless `whole` is given. Format 1 has kept no more than that."""
         columns = "r.id, r.details, s.details, replay_file" + ", request_body, response_body, recorded_body" * whole
         with self._database() as database:
@@ -205,7 +205,7 @@ def _insert(database: sqlite3.Connection, table: str, row: tuple[Any, ...]) -> i
     return database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row).lastrowid or 0
 
 
-def _words(outcome: Outcome) -> str:
+def _words(outcome: SendResult) -> str:
     request = outcome.request
     about = [f"#{outcome.history_id}", outcome.verdict, outcome.finding, outcome.came_from]
     return "\n".join([request.url, unquote_plus(request.target), *about, request.text, outcome.response.text]).lower()

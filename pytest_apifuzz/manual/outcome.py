@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from pytest_apifuzz.formats.curl import curl
 from pytest_apifuzz.manual.verdict import of_comparison
-from pytest_apifuzz.replay.curl import curl
 from pytest_apifuzz.replay.drift import Drift
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.wire.messages import Request, Response
@@ -29,7 +29,7 @@ class StepResult(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SendResult:
     """Configured credentials are always masked; other secrets too, unless the replay included captured ones."""
 
     request: Request

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, replace
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import raw
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.manual.draft import Draft, Refusal
-from pytest_apifuzz.replay import raw
-from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.messages import Request

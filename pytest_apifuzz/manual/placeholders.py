@@ -10,7 +10,7 @@ from http import HTTPMethod
 from itertools import count
 from typing import Any
 
-from pytest_apifuzz.replay import masking
+from pytest_apifuzz.formats import masking
 from pytest_apifuzz.scenario.computed import inputs_of, with_names
 from pytest_apifuzz.scenario.model import (
     Configured,

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_apifuzz.formats import masking, native
 from pytest_apifuzz.manual import verdict
-from pytest_apifuzz.manual.outcome import Outcome, StepResult
+from pytest_apifuzz.manual.outcome import SendResult, StepResult
 from pytest_apifuzz.manual.placeholders import Placeholders
 from pytest_apifuzz.manual.senders import how_sent
-from pytest_apifuzz.replay import masking, native
 from pytest_apifuzz.replay.drift import Drift, Rebound, compare
 from pytest_apifuzz.scenario.model import Execution, Scenario, Step
 from pytest_apifuzz.scenario.templates import write_text
@@ -49,7 +49,7 @@ class Recording:
     withheld: bool = False
     """Whether the configured credentials were for another origin."""
 
-    def outcome(self, redactor: Redactor, *, unmasked: bool) -> Outcome:
+    def outcome(self, redactor: Redactor, *, unmasked: bool) -> SendResult:
         scenario, exchanges, claim = self.scenario, self.execution.exchanges, self.scenario.claim
         masker = masking.Masker(bodies=True)
         # First, so that the masker knows the keys and typed secrets when it meets them in the answers.
@@ -74,7 +74,7 @@ class Recording:
         matches = answered and not claim and live.status < 500
         credentials = self.credentials[last.identity]
         added = (entry for entry in credentials.grant.secrets.values() if entry.location != "query")
-        return Outcome(
+        return SendResult(
             request,
             live,
             recorded,

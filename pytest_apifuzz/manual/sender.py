@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pytest_apifuzz.errors import Forbidden, Unsendable, UsageError
+from pytest_apifuzz.formats import masking, raw
 from pytest_apifuzz.manual.catalog import Call
 from pytest_apifuzz.manual.draft import DEFAULT_TIMEOUT, Draft, Refusal, open_draft, to_scenario, within_limits
 from pytest_apifuzz.manual.history import History
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.manual.permissions import (
     Consent,
     check_confirmation,
@@ -29,7 +30,6 @@ from pytest_apifuzz.manual.recording import Recording
 from pytest_apifuzz.manual.senders import as_sent, is_allowed_now
 from pytest_apifuzz.manual.variables import Variables, checked_name
 from pytest_apifuzz.manual.verdict import judged, set_up_failure
-from pytest_apifuzz.replay import masking, raw
 from pytest_apifuzz.replay.drift import Rebound, rebound_values
 from pytest_apifuzz.replay.settling import after_settling
 from pytest_apifuzz.replay.supplies import fitted_to, rehearse
@@ -49,13 +49,13 @@ from pytest_apifuzz.wire.targets import open_transport
 class Unfinished(Refusal):
     """Some set-up steps were sent, and the request itself was not."""
 
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: SendResult) -> None:
         super().__init__("url", f"the request was not sent: {outcome.reason}")
         self.outcome = outcome
 
 
 @dataclass(frozen=True)
-class Plan:
+class SendPlan:
     """What sending a draft would do. It is not redacted."""
 
     scenario: Scenario
@@ -95,7 +95,7 @@ class ManualSender:
             masking.Masker().request(request) if masked and not has_captured_secrets(draft, request) else request
         )
 
-    def plan(self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}) -> Plan:
+    def plan(self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}) -> SendPlan:
         """Sends nothing."""
         known, configured = self.values(values), configured_base(self.settings, self.api)
         if (claim := draft.source and draft.source.scenario.claim) and claim.operation in self.settings.operations:
@@ -119,7 +119,9 @@ class ManualSender:
             notes.append("this sender may make the request, so the finding does not apply and is left out")
         if not withheld_for and not credentials["other"] and any(step.identity == "other" for step in scenario.steps):
             notes.append("no credentials are configured for the other user; the other-header setting gives them")
-        return Plan(scenario, self._rehearsed(scenario, known, credentials), known, credentials, withheld_for, notes)
+        return SendPlan(
+            scenario, self._rehearsed(scenario, known, credentials), known, credentials, withheld_for, notes
+        )
 
     def send(
         self,
@@ -130,7 +132,7 @@ class ManualSender:
         *,
         cancelled: threading.Event | None = None,
         in_bulk: bool = False,
-    ) -> Outcome:
+    ) -> SendResult:
         """The steps before the draft's are sent first. `values` are variables for this send only."""
         plan, configured = self.plan(draft, consent, values), configured_base(self.settings, self.api)
         scenario, request = plan.scenario, plan.requests[-1]
@@ -181,7 +183,7 @@ class ManualSender:
         return outcome
 
     def _run(
-        self, plan: Plan, settings: Settings, deadline: float | None, cancelled: threading.Event | None
+        self, plan: SendPlan, settings: Settings, deadline: float | None, cancelled: threading.Event | None
     ) -> tuple[Execution, str]:
         """At least one step was sent. Also gives the transport's name."""
 
@@ -208,7 +210,7 @@ class ManualSender:
             raise Refusal("url", self.redactor.text(f"the request was not sent: {execution.stopped}"))
         return execution, transport.name
 
-    def _differences(self, plan: Plan, other_target: str | None) -> Iterator[str]:
+    def _differences(self, plan: SendPlan, other_target: str | None) -> Iterator[str]:
         """Between this send and what the settings will make pytest do."""
         if other_target:
             target = self.settings.app or other_target
@@ -252,7 +254,7 @@ class ManualSender:
         unmasked: bool = False,
         warnings: Sequence[str] = (),
         edited: Collection[str] = (),
-    ) -> Outcome:
+    ) -> SendResult:
         """Judge steps that were sent some other way, and put them in the history."""
         recording = Recording(
             replace(scenario, came_from=scenario.came_from or "apifuzz replay"),
@@ -270,7 +272,7 @@ class ManualSender:
         outcome = recording.outcome(self.redactor, unmasked=unmasked)
         return self._stored(replace(outcome, warnings=tuple(warnings), in_bulk=True))
 
-    def _stored(self, outcome: Outcome) -> Outcome:
+    def _stored(self, outcome: SendResult) -> SendResult:
         stored, live = outcome, outcome.response
         if self.settings.proxy and live.failure:  # The cause may name the proxy.
             reason, *warnings = (text.replace(live.note, live.failure) for text in (outcome.reason, *outcome.warnings))

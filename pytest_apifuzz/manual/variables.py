@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats.layout import save_from
 from pytest_apifuzz.manual.draft import Refusal
 from pytest_apifuzz.manual.history import data_folder
-from pytest_apifuzz.replay.layout import save_from
 from pytest_apifuzz.scenario.model import Save
 
 FORMAT = 1

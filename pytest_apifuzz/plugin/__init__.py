@@ -73,7 +73,7 @@ def pytest_configure(config: pytest.Config) -> None:
     # Wall-clock time, because xdist workers share it with the controller.
     own = {"seed": int.from_bytes(os.urandom(3)), "started": time.time()}
     config.stash[_SHARED] = getattr(config, "workerinput", {}).get("apifuzz", own)
-    config.pluginmanager.register(_Sleeper(config))
+    config.pluginmanager.register(_Activator(config))
 
 
 def _project_replays(config: pytest.Config) -> bool:
@@ -92,7 +92,7 @@ def _markers(item: pytest.Item) -> list[pytest.Mark]:
     return [marker for marker in item.iter_markers() if marker.name in ("apifuzz", "apifuzz_replay")]
 
 
-class _Sleeper:
+class _Activator:
     """Wakes the real plugin at the first sign that this run uses apifuzz."""
 
     def __init__(self, config: pytest.Config) -> None:

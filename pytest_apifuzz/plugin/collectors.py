@@ -24,7 +24,7 @@ HAS_SUBTESTS = hasattr(pytest, "Subtests")
 JOB = pytest.StashKey[Job]()
 
 
-class Repeater(pytest.Collector):
+class GroupCollector(pytest.Collector):
     group: Group
     function: object
     obj: Any
@@ -55,7 +55,7 @@ class Repeater(pytest.Collector):
         self.add_marker(pytest.mark.usefixtures(*fixtures, *FIXTURES, *subtests))
 
 
-class OptionItems(Repeater, pytest.Module):
+class OptionItems(GroupCollector, pytest.Module):
     """Items that an option asked for. They stand in the test folder as if a file of that name were there."""
 
     @classmethod
@@ -66,7 +66,7 @@ class OptionItems(Repeater, pytest.Module):
         return self
 
 
-class MarkedItems(Repeater, pytest.Class):
+class MarkedItems(GroupCollector, pytest.Class):
     """Items that take the place of a marked test, with its body, markers and fixtures."""
 
     @classmethod

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay.masking import learn_secret_values
+from pytest_apifuzz.formats.masking import learn_secret_values
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import Settings, plain_values
 from pytest_apifuzz.spec.model import Api

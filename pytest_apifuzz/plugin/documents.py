@@ -13,13 +13,13 @@ from pytest_apifuzz.plugin.collectors import HAS_SUBTESTS
 from pytest_apifuzz.plugin.configuration import Source
 from pytest_apifuzz.plugin.gathering import GatheredOutcomes
 from pytest_apifuzz.plugin.group import Group, Job
-from pytest_apifuzz.plugin.idle import idle_settings
+from pytest_apifuzz.plugin.unused_settings import unused_settings
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.settings import nearest
 from pytest_apifuzz.spec.model import Api, Operation
 
 if TYPE_CHECKING:
-    from pytest_apifuzz.plugin.campaign import Campaign
+    from pytest_apifuzz.plugin.document_run import DocumentRun
     from pytest_apifuzz.plugin.session import FuzzSession
     from pytest_apifuzz.report.triage import Triage
 
@@ -34,7 +34,7 @@ class Document(Group):
         self.share_of_time: dict[str, float] = {}
         """How much of the run's time budget may have passed when each variant ends."""
         self.selected: list[Operation] = []
-        self._campaign: Campaign | None = None
+        self._campaign: DocumentRun | None = None
         self._warnings: list[str] | None = None
         self.read_document()
         self.subjects = (
@@ -57,14 +57,14 @@ class Document(Group):
         prepare_folder(self.settings.out)
 
     def run(self, item: pytest.Function, job: Job) -> None:
-        from pytest_apifuzz.plugin.campaign import Campaign
+        from pytest_apifuzz.plugin.document_run import DocumentRun
 
         fixtures = self.fixtures(item.funcargs)
         self.read_document(fixtures)
         assert self.api
         if job.subject is None:
             self.selected = self._operations(self.api)
-        self._campaign = self._campaign or Campaign(self, self.api)
+        self._campaign = self._campaign or DocumentRun(self, self.api)
         if job.subject:
             self._campaign.test(job.subject, fixtures, job.variant)
             return
@@ -87,7 +87,7 @@ class Document(Group):
     def warnings(self) -> list[str]:
         """A mistyped exclusion or pinned name lets through the very request that it was meant to hold back."""
         if self.api and self._warnings is None:
-            self._warnings = list(idle_settings(self.settings, self.api, self._owns))
+            self._warnings = list(unused_settings(self.settings, self.api, self._owns))
         return self._warnings or []
 
     def _owns(self, key: str) -> bool:

@@ -12,8 +12,8 @@ from typing import Any
 import pytest
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats.growing import GrowingFile
 from pytest_apifuzz.plugin.configuration import Configuration, Source
-from pytest_apifuzz.replay.growing import GrowingFile
 from pytest_apifuzz.report.lock import locked
 from pytest_apifuzz.report.outputs import TRACE_FILE
 from pytest_apifuzz.report.records import Results
@@ -27,7 +27,7 @@ _REPORTING_KEYWORDS = ("out", "run-name", "write", "graph-file", "log-level", "k
 
 
 @dataclass(frozen=True)
-class Delivery:
+class ResultsUpdate:
     """What one process has learnt about a document since its last delivery."""
 
     results: Results
@@ -47,7 +47,7 @@ class Delivery:
 
 
 @dataclass
-class _Account:
+class _DocumentResults:
     settings: Settings
     results: Results = field(default_factory=Results)
     refusals: dict[str, str | None] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class _Account:
 class MergedResults:
     def __init__(self, config: pytest.Config, configuration: Configuration) -> None:
         self._config, self._configuration = config, configuration
-        self._accounts: dict[str, _Account] = {}
+        self._accounts: dict[str, _DocumentResults] = {}
         self._claimed: set[Path] = set()
         self.troubles: list[str] = []
         """What could not be done or written. Each fails the run."""
@@ -89,9 +89,9 @@ class MergedResults:
             self._config.add_cleanup(lock.close)
             self._claimed.add(settings.folder)
 
-    def add(self, source: Source, delivery: Delivery, process: str = "") -> None:
+    def add(self, source: Source, delivery: ResultsUpdate, process: str = "") -> None:
         if source.test not in self._accounts:
-            self._accounts[source.test] = _Account(self._configuration.settings(source))
+            self._accounts[source.test] = _DocumentResults(self._configuration.settings(source))
         account = self._accounts[source.test]
         account.results.merge(delivery.results)
         account.refusals[process] = delivery.refusal
@@ -101,7 +101,7 @@ class MergedResults:
     def receive(self, packed: str, process: str) -> None:
         parcel: dict[str, Any] = json.loads(packed)
         source, results = Source(**parcel.pop("source")), Results.from_json(parcel.pop("results"))
-        delivery = Delivery(results, **parcel)
+        delivery = ResultsUpdate(results, **parcel)
         if source.test not in self._accounts:
             self.claim(self._configuration.settings(source))
         self.add(source, delivery, process)
@@ -122,7 +122,7 @@ class MergedResults:
                 account.has_results = True
 
     @property
-    def _reported(self) -> dict[str, _Account]:
+    def _reported(self) -> dict[str, _DocumentResults]:
         return {test: account for test, account in self._accounts.items() if account.has_results}
 
     @property

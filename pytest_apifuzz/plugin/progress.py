@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 15
 
 
-class Progress:
+class ProgressPrinter:
     """With -v, each step of an item. Otherwise one now and then, when pytest has shown nothing for a while."""
 
     def __init__(self, session: FuzzSession, level: LogLevel, redactor: Redactor) -> None:

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pytest
 
 from pytest_apifuzz.errors import RunStopped, UsageError
-from pytest_apifuzz.plugin.collectors import FIXTURES, JOB, MarkedItems, Placement, Repeater
+from pytest_apifuzz.plugin.collectors import FIXTURES, JOB, GroupCollector, MarkedItems, Placement
 from pytest_apifuzz.plugin.configuration import Configuration, Source
 from pytest_apifuzz.plugin.documents import Document
 from pytest_apifuzz.plugin.group import Group, Job
-from pytest_apifuzz.plugin.merging import Delivery, MergedResults
+from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
 from pytest_apifuzz.plugin.ordering import Ordering
 from pytest_apifuzz.plugin.workers import Workers, own_name
 from pytest_apifuzz.replay.termination import Termination
@@ -73,7 +73,7 @@ class FuzzSession:
 
     def expand(self, test: pytest.Function, function: object, markers: list[pytest.Mark]) -> pytest.Collector | None:
         """What takes the place of a marked test."""
-        if isinstance(test.parent, Repeater):
+        if isinstance(test.parent, GroupCollector):
             return None
         assert test.parent
         nodeid = f"{test.parent.nodeid}::{test.originalname}"
@@ -184,7 +184,7 @@ class FuzzSession:
         group = self._running and self._running.group
         if self.is_worker and isinstance(group, Document) and group not in self._announced:
             self._announced.add(group)
-            self.publish(group, Delivery(Results(seed=group.settings.seed), is_notice=True))
+            self.publish(group, ResultsUpdate(Results(seed=group.settings.seed), is_notice=True))
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
@@ -259,7 +259,7 @@ class FuzzSession:
 
     # Reporting
 
-    def publish(self, document: Document, delivery: Delivery) -> None:
+    def publish(self, document: Document, delivery: ResultsUpdate) -> None:
         if self.is_worker:
             self._outbox.append(delivery.pack(document.source))
         else:

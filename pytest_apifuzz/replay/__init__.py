@@ -1,1 +1,1 @@
-"""Stored scenarios in every format, their verdicts, drift and history."""
+"""Sending stored scenarios again, and judging the answers."""

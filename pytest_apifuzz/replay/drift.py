@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from pytest_apifuzz.formats.har import HEADERS_UNKNOWN
+from pytest_apifuzz.formats.raw import split_url
 from pytest_apifuzz.replay.fields import fields_of
-from pytest_apifuzz.replay.raw import split_url
 from pytest_apifuzz.replay.rebind import created_id
 from pytest_apifuzz.scenario.fill import extract
 from pytest_apifuzz.scenario.model import Execution, Scenario, Unique
@@ -20,9 +21,6 @@ from pytest_apifuzz.wire.redaction import MARKER
 
 Rebound = Collection[tuple[str, str | None]]
 """Each value that the replay made or saved, with the recorded one where that is known."""
-
-HEADERS_UNKNOWN = "the capture does not have the headers that the server sent"
-"""The note of a recorded response whose headers are not compared."""
 
 _VOLATILE = re.compile(
     "date|etag|set-cookie|cf-ray|age|expires|last-modified|content-length|retry-after|server-timing|x-runtime"
@@ -42,7 +40,7 @@ def rejection(status: int) -> str | None:
 
 
 @dataclass(frozen=True)
-class Change:
+class Difference:
     """The values are written as JSON; None means that it is not there."""
 
     path: str
@@ -69,8 +67,8 @@ class Drift:
     verdict: Literal["match", "drift", "transport-error"]
     recorded_status: int | None
     live_status: int
-    headers: tuple[Change, ...] = ()
-    fields: tuple[Change, ...] = ()
+    headers: tuple[Difference, ...] = ()
+    fields: tuple[Difference, ...] = ()
     """The first 200."""
     changed_fields: int = 0
     note: str = ""
@@ -181,12 +179,12 @@ class _Sameness:
         for live, recorded in rebound:
             self._rebound.setdefault(live, {live}).add(recorded)
 
-    def changes(self, recorded: Mapping[str, Any], live: Mapping[str, Any]) -> list[Change]:
+    def changes(self, recorded: Mapping[str, Any], live: Mapping[str, Any]) -> list[Difference]:
         def written(fields: Mapping[str, Any], path: str) -> str | None:
             return json.dumps(fields[path], ensure_ascii=False) if path in fields else None
 
         return [
-            Change(path, written(recorded, path), written(live, path))
+            Difference(path, written(recorded, path), written(live, path))
             for path in {**recorded, **live}
             if not (path in recorded and path in live and self.values(recorded[path], live[path]))
         ]

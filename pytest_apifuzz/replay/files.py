@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import har, masking, native, restler, sequences, trace
-from pytest_apifuzz.replay.markers import Relinker
-from pytest_apifuzz.replay.raw import split_url
+from pytest_apifuzz.formats import har, masking, native, restler, trace
+from pytest_apifuzz.formats.markers import Relinker
+from pytest_apifuzz.formats.raw import split_url
+from pytest_apifuzz.replay import sequences
 from pytest_apifuzz.replay.rebind import rebind
 from pytest_apifuzz.scenario.model import Scenario, Step
 from pytest_apifuzz.scenario.templates import write_text

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import masking, native, raw
+from pytest_apifuzz.formats.network_log import NetworkLog
 from pytest_apifuzz.oracles.model import Oracle
-from pytest_apifuzz.replay import files, masking, native, raw
+from pytest_apifuzz.replay import files
 from pytest_apifuzz.replay.cleanup import Creations
 from pytest_apifuzz.replay.drift import Drift, Rebound, compare, rebound_values
-from pytest_apifuzz.replay.network_log import NetworkLog
 from pytest_apifuzz.replay.rebind import REMEMBERED
 from pytest_apifuzz.replay.routes import below, path_of
 from pytest_apifuzz.replay.settling import after_settling
@@ -36,7 +37,7 @@ _KEPT = 1000
 _GRAVITY = ("fixed", "inconclusive", "reproduces")
 
 
-class Played(NamedTuple):
+class ReplayedStep(NamedTuple):
     """One request of a replay, as soon as it is answered."""
 
     scenario: Scenario
@@ -79,7 +80,7 @@ def play(
     values: Mapping[str, Any] = {},
     expect: Expectation | None = "fixed",
     oracles: Sequence[Oracle] = (),
-    watch: Callable[[Played], None] = lambda played: None,
+    watch: Callable[[ReplayedStep], None] = lambda played: None,
 ) -> ReplayResult:
     """`runner_for` is given the recorded base, and decides where the requests go."""
     result, kind = ReplayResult(), files.format_of(path)
@@ -190,7 +191,7 @@ class _Session:
     values: Mapping[str, Any]
     kind: files.Format
     oracles: Sequence[Oracle]
-    watch: Callable[[Played], None]
+    watch: Callable[[ReplayedStep], None]
     result: ReplayResult
 
     def __post_init__(self) -> None:
@@ -237,7 +238,7 @@ class _Session:
         rebound = frozenset(self._rebound)
         self._rebound.extend(pair for pair in pairs if pair not in rebound)
         rebound = rebound.union(pairs)
-        self.watch(Played(scenario, so_far.exchanges, self._compare(step, exchange, rebound), rebound))
+        self.watch(ReplayedStep(scenario, so_far.exchanges, self._compare(step, exchange, rebound), rebound))
 
     def _compare(self, step: Step, exchange: Exchange, rebound: Rebound) -> Drift:
         redactor, result = self.runner.redactor, self.result

@@ -44,7 +44,7 @@ _VERBS = ("create", "new", "add")
 
 
 @dataclass(frozen=True)
-class _Product:
+class _SavedValue:
     variable: str
     value: str
     owners: frozenset[str]
@@ -83,7 +83,7 @@ def created_id(response: Response) -> str | None:
 
 def rebind(scenario: Scenario, *, stale_ids: bool = False) -> Scenario:
     """The same scenario, fit for a fresh server."""
-    binder = Binder(stale_ids=stale_ids, taken={*scenario.variables, *(n for s in scenario.steps for n in s.save)})
+    binder = Rebinder(stale_ids=stale_ids, taken={*scenario.variables, *(n for s in scenario.steps for n in s.save)})
     bound = [binder.bind(step) for step in scenario.steps]
     needed = {name for step in bound for name in names_needed(step)}
     steps = (
@@ -93,16 +93,16 @@ def rebind(scenario: Scenario, *, stale_ids: bool = False) -> Scenario:
     return replace(scenario, steps=tuple(steps))
 
 
-class Binder:
+class Rebinder:
     """Takes recorded steps in order. Each comes back using earlier steps' variables, and saving its own."""
 
     def __init__(self, *, stale_ids: bool = False, taken: set[str] | None = None) -> None:
         self.uniques: dict[str, Unique] = {}
         """The variables that `renew` has asked for, until the caller takes them."""
         self._stale_ids, self._taken = stale_ids, taken or set()
-        self._products: OrderedDict[str, list[_Product]] = OrderedDict()
+        self._products: OrderedDict[str, list[_SavedValue]] = OrderedDict()
         self._renewed: OrderedDict[str, str] = OrderedDict()
-        self._newest: dict[str, _Product] = {}
+        self._newest: dict[str, _SavedValue] = {}
         self._numbers = count(1)
         self._renew: Renew | None = None
         self._path: list[str] = []
@@ -150,7 +150,7 @@ class Binder:
             depth = len(parents) if depth is None and is_id and not prefix else depth
             own = collection if save.header or depth in (None, len(parents)) else frozenset()
             owners = frozenset({_stem(prefix)}) if prefix else own.union(map(_stem, parents[-1:]))
-            product = _Product(self._variable(key), value, owners, is_id)
+            product = _SavedValue(self._variable(key), value, owners, is_id)
             self._products[value] = [*self._products.pop(value, [])[-7:], product]
             if self._stale_ids and step.method == "POST" and _ID.fullmatch(key) and own and save.json:
                 self._newest["/".join(self._path).rstrip("/")] = product

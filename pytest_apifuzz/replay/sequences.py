@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import lru_cache
 
 from pytest_apifuzz.errors import DocumentDefect, UsageError
-from pytest_apifuzz.replay import raw
-from pytest_apifuzz.replay.rebind import Binder, Renew
-from pytest_apifuzz.replay.trace import Call
+from pytest_apifuzz.formats import raw
+from pytest_apifuzz.formats.trace import TracedRequest
+from pytest_apifuzz.replay.rebind import Rebinder, Renew
 from pytest_apifuzz.scenario.guards import operation_for
 from pytest_apifuzz.scenario.model import Scenario, Step, Unique
 from pytest_apifuzz.spec.model import Api, Operation
@@ -25,8 +25,8 @@ _CLEAN_UP = ("gc", "cleanup")
 _UUID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
-def scenarios(calls: Iterable[Call], api: Api | None) -> Iterator[Scenario]:
-    binder = Binder()
+def scenarios(calls: Iterable[TracedRequest], api: Api | None) -> Iterator[Scenario]:
+    binder = Rebinder()
     for sequence in _sequences(calls):
         steps: list[Step] = []
         for call in sequence:
@@ -46,8 +46,8 @@ def scenarios(calls: Iterable[Call], api: Api | None) -> Iterator[Scenario]:
             yield Scenario(tuple(steps), uniques, sequence[0].request.base or None)
 
 
-def _sequences(calls: Iterable[Call]) -> Iterator[list[Call]]:
-    sequence: list[Call] = []
+def _sequences(calls: Iterable[TracedRequest]) -> Iterator[list[TracedRequest]]:
+    sequence: list[TracedRequest] = []
     try:
         for call in calls:
             alone = not call.sequence and not _is_poll(call)
@@ -61,12 +61,12 @@ def _sequences(calls: Iterable[Call]) -> Iterator[list[Call]]:
     yield sequence
 
 
-def _is_poll(call: Call) -> bool:
+def _is_poll(call: TracedRequest) -> bool:
     """RESTler's polls carry the blocks of the request that caused them."""
     return call.origin == "poll" or bool(call.blocks and not call.blocks[0][1].startswith(call.request.method))
 
 
-def _restler_uniques(call: Call) -> Renew:
+def _restler_uniques(call: TracedRequest) -> Renew:
     """The blocks say that a value was made up, but not where: it is the one that no block spells out."""
     kinds = {kind for kind, _ in call.blocks}
 
@@ -82,7 +82,7 @@ def _restler_uniques(call: Call) -> Renew:
     return renew
 
 
-def _our_uniques(call: Call, api: Api) -> Renew | None:
+def _our_uniques(call: TracedRequest, api: Api) -> Renew | None:
     """A value is made anew if it has the very shape that the engine gives to that field's unique values."""
     operation = operation_for(api, call.request.method, call.request.path)
     if operation is None or operation.method not in ("POST", "PUT", "PATCH"):

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Literal
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import restler
+from pytest_apifuzz.formats.markers import has_masked_value
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.oracles.model import Observation, Oracle
 from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
 from pytest_apifuzz.oracles.relations import is_judged_by_relation
 from pytest_apifuzz.oracles.verdict import bug_is_there
-from pytest_apifuzz.replay import restler
-from pytest_apifuzz.replay.markers import has_masked_value
-from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.scenario.guards import operation_for
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
 from pytest_apifuzz.scenario.pacing import is_postponed, retry_after

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pytest_apifuzz.replay.shell import command_line
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.records import FindingRecord
 from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, status_line
 from pytest_apifuzz.report.triage import rule_for

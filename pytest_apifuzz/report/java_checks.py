@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pytest_apifuzz.errors import Unsendable
+from pytest_apifuzz.formats.markers import has_masked_value
 from pytest_apifuzz.oracles.relations import is_judged_by_relation, relation_of
 from pytest_apifuzz.oracles.violations import ANY_KEY
-from pytest_apifuzz.replay.markers import has_masked_value
 from pytest_apifuzz.report.java_syntax import literal
 from pytest_apifuzz.scenario.model import Claim, Scenario
 from pytest_apifuzz.settings import CRASHES

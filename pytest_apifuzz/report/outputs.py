@@ -9,8 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from pytest_apifuzz.errors import Unsendable, UsageError
-from pytest_apifuzz.replay import native
-from pytest_apifuzz.replay.growing import partial_path
+from pytest_apifuzz.formats import native
+from pytest_apifuzz.formats.growing import partial_path
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.scenario.templates import write_text
@@ -33,7 +33,7 @@ class Writer(Protocol):
 
 
 @dataclass(frozen=True)
-class _BuiltIn:
+class _BuiltInWriter:
     name: str
     files: Callable[[Results, Settings], Files]
 
@@ -48,7 +48,7 @@ def _html(results: Results, settings: Settings) -> Files:
 
 
 def _restler(results: Results, settings: Settings) -> Files:
-    from pytest_apifuzz.replay.restler import bug_buckets
+    from pytest_apifuzz.formats.restler import bug_buckets
 
     signed_in = [finding.scenario for finding in results.reported if finding.has_credentials]
     bugs = ((finding.scenario, finding.exchanges, finding.reproduced) for finding in results.reported)
@@ -58,7 +58,7 @@ def _restler(results: Results, settings: Settings) -> Files:
 
 def _har(results: Results, settings: Settings) -> Files:
     """The whole run, read back from its trace: exchanges are not kept in memory."""
-    from pytest_apifuzz.replay import har, trace
+    from pytest_apifuzz.formats import har, trace
 
     recording, archive = settings.folder / TRACE_FILE, io.StringIO()
     if partial_path(recording).exists():
@@ -85,11 +85,11 @@ def _java(flavor: Flavor, results: Results, settings: Settings) -> Files:
 
 
 BUILT_IN_WRITERS: tuple[Writer, ...] = (
-    _BuiltIn("html", _html),
-    _BuiltIn("dot", lambda results, settings: {settings.graph_file: results.dot}),
-    _BuiltIn("restler", _restler),
-    _BuiltIn("trace", lambda results, settings: {}),  # An observer has written it during the run.
-    _BuiltIn("har", _har),
-    _BuiltIn("restassured", partial(_java, "restassured")),
-    _BuiltIn("okhttp", partial(_java, "okhttp")),
+    _BuiltInWriter("html", _html),
+    _BuiltInWriter("dot", lambda results, settings: {settings.graph_file: results.dot}),
+    _BuiltInWriter("restler", _restler),
+    _BuiltInWriter("trace", lambda results, settings: {}),  # An observer has written it during the run.
+    _BuiltInWriter("har", _har),
+    _BuiltInWriter("restassured", partial(_java, "restassured")),
+    _BuiltInWriter("okhttp", partial(_java, "okhttp")),
 )

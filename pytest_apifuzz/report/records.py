@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import TypeAdapter
 
-from pytest_apifuzz.replay import native
-from pytest_apifuzz.replay.curl import curl_as
-from pytest_apifuzz.replay.markers import redacted_exchanges
+from pytest_apifuzz.formats import native
+from pytest_apifuzz.formats.curl import curl_as
+from pytest_apifuzz.formats.markers import redacted_exchanges
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from pytest_apifuzz.replay.shell import command_line
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.records import FindingRecord, Results

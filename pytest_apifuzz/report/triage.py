@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import native
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.report.records import FindingRecord, Results
 from pytest_apifuzz.scenario.model import Claim
 from pytest_apifuzz.settings import CRASHES, IgnoreRule, Settings

@@ -15,8 +15,17 @@ from pytest_apifuzz.manual.draft import Refusal
 from pytest_apifuzz.manual.sender import Unfinished
 from pytest_apifuzz.manual.variables import parse_save
 from pytest_apifuzz.workbench import options, pages
-from pytest_apifuzz.workbench.bench import Run, Sent, bench
-from pytest_apifuzz.workbench.forms import Batch, BulkOrder, Edit, Extraction, KeptDraft, Reopening, Ticket, Variable
+from pytest_apifuzz.workbench.forms import (
+    Batch,
+    BulkOrder,
+    EditForm,
+    Extraction,
+    KeptDraft,
+    Reopening,
+    Ticket,
+    Variable,
+)
+from pytest_apifuzz.workbench.state import BulkRun, Sent, bench
 
 blueprint = Blueprint("actions", __name__)
 Json = dict[str, Any]
@@ -44,7 +53,7 @@ def reopen() -> Json:
 
 @blueprint.post("/preview")
 def preview() -> str:
-    edit = Edit.model_validate(request.json)
+    edit = EditForm.model_validate(request.json)
     draft = edit.draft()
     try:
         plan = bench.manual.plan(draft, edit.consent)
@@ -72,7 +81,7 @@ def change_options() -> Json:
 
 @blueprint.post("/send")
 def send() -> str:
-    edit, manual = Edit.model_validate(request.json), bench.own_manual()
+    edit, manual = EditForm.model_validate(request.json), bench.own_manual()
     draft, sending = edit.draft(), bench.sending(edit.ticket)
     with sending.turn:
         try:
@@ -119,7 +128,7 @@ def start_run() -> Json:
     bulk = Bulk(bench.own_manual(), calls, order.consent, credentials=order.credentials, bodies=order.bodies)
     for call in calls:
         bench.rows.pop(call.number, None)
-    return {"run": bench.runs.add(Run(bulk, calls=[call.number for call in calls]))}
+    return {"run": bench.runs.add(BulkRun(bulk, calls=[call.number for call in calls]))}
 
 
 @blueprint.post("/runs/<int:number>/batch")

@@ -10,8 +10,8 @@ from difflib import SequenceMatcher
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from pytest_apifuzz.manual.outcome import Outcome
-from pytest_apifuzz.replay.drift import Change
+from pytest_apifuzz.manual.outcome import SendResult
+from pytest_apifuzz.replay.drift import Difference
 from pytest_apifuzz.replay.fields import fields_of
 from pytest_apifuzz.report.text import counted, shorten
 from pytest_apifuzz.scenario.templates import json_path
@@ -46,7 +46,7 @@ class Pair(NamedTuple):
     changed: bool
 
 
-def header_pairs(outcome: Outcome) -> list[Pair]:
+def header_pairs(outcome: SendResult) -> list[Pair]:
     def lines(response: Response | None) -> list[Line]:
         headers = sorted(response.headers if response else (), key=lambda header: header[0].lower())
         return [Line(name.lower(), f"{name}: {value}", f"header:{name}") for name, value in headers]
@@ -55,7 +55,7 @@ def header_pairs(outcome: Outcome) -> list[Pair]:
     return _paired(lines(outcome.recorded), lines(outcome.response), changed)
 
 
-def body_pairs(outcome: Outcome) -> list[Pair]:
+def body_pairs(outcome: SendResult) -> list[Pair]:
     drift = outcome.drift
     original, replay = (
         _body_lines(response, by_field=bool(drift.fields)) if response else []
@@ -67,14 +67,14 @@ def body_pairs(outcome: Outcome) -> list[Pair]:
     return _paired(original, replay, changed)
 
 
-def field_changes(outcome: Outcome) -> list[Change]:
+def field_changes(outcome: SendResult) -> list[Difference]:
     """With each number as the server spelled it."""
     original, replay = (
         {line.key: line.number for line in _json_body(response) or ()} if response and outcome.drift.fields else {}
         for response in (outcome.recorded, outcome.response)
     )
     return [
-        Change(change.path, original.get(change.path) or change.recorded, replay.get(change.path) or change.live)
+        Difference(change.path, original.get(change.path) or change.recorded, replay.get(change.path) or change.live)
         for change in outcome.drift.fields
     ]
 

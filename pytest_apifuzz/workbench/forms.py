@@ -14,7 +14,7 @@ from pytest_apifuzz.manual.permissions import Consent
 from pytest_apifuzz.manual.placeholders import hidden_values
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.wire.redaction import MASK
-from pytest_apifuzz.workbench.bench import bench
+from pytest_apifuzz.workbench.state import bench
 
 ENVIRONMENT = (
     'To use an environment variable, write token = "${API_TOKEN}" under [tool.apifuzz.values] in pyproject.toml, '
@@ -26,7 +26,7 @@ class _Form(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Ticks(_Form):
+class Checkboxes(_Form):
     credentials: bool = False
     bodies: bool = False
     confirmed: bool = False
@@ -39,7 +39,7 @@ class Ticks(_Form):
         return Consent(self.confirmed, self.any_origin, self.captured_host, self.lend_credentials)
 
 
-class Edit(Ticks):
+class EditForm(Checkboxes):
     call: int | None = None
     """The captured request that was opened, if any."""
     method: str = "GET"
@@ -90,8 +90,8 @@ class Edit(Ticks):
 
 
 class Reopening(_Form):
-    edit: Edit
-    before: Ticks
+    edit: EditForm
+    before: Checkboxes
     """The opt-ins with which the edited text was opened."""
 
     def draft(self) -> Draft:
@@ -116,7 +116,7 @@ def _merged(edited: str, old: str, new: str) -> str:
     return edited
 
 
-class BulkOrder(Ticks):
+class BulkOrder(Checkboxes):
     calls: tuple[int, ...]
 
 

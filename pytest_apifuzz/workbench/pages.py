@@ -18,13 +18,13 @@ from pytest_apifuzz.manual.bulk import MOST_CALLS
 from pytest_apifuzz.manual.catalog import Call, cause_of
 from pytest_apifuzz.manual.draft import Draft
 from pytest_apifuzz.manual.history import LISTED
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.manual.permissions import HARMLESS_METHODS, needs_confirmation, unnamed_host
 from pytest_apifuzz.settings import ORACLES
 from pytest_apifuzz.wire.messages import Request
 from pytest_apifuzz.wire.messages import Response as Answer
-from pytest_apifuzz.workbench.bench import bench
-from pytest_apifuzz.workbench.forms import Edit
+from pytest_apifuzz.workbench.forms import EditForm
+from pytest_apifuzz.workbench.state import bench
 
 blueprint = Blueprint("pages", __name__)
 _MOST_ROUTES = 300
@@ -96,7 +96,7 @@ def progress() -> dict[str, Any]:
 @blueprint.get("/requests/new")
 @blueprint.get("/requests/<int:number>")
 def editor(number: int | None = None) -> str:
-    draft = Edit(call=number).opened()
+    draft = EditForm(call=number).opened()
     earlier = draft.source.scenario.steps[:-1] if draft.source else ()
     return render_template(
         "editor.html",
@@ -198,7 +198,7 @@ def replay_file(kept: str, number: int) -> Response:
     return _download(f"replay-{outcome.history_id or number}.replay.yaml", outcome.replay_file)
 
 
-def _outcome(kept: str, number: int) -> Outcome:
+def _outcome(kept: str, number: int) -> SendResult:
     return bench.results[number].outcome if kept == "results" else bench.manual.history.open(number, whole=True)
 
 

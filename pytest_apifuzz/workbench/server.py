@@ -19,15 +19,15 @@ from pytest_apifuzz.manual.permissions import WARNING
 from pytest_apifuzz.manual.senders import SENDERS
 from pytest_apifuzz.report.text import counted, printable, shorten, status_line
 from pytest_apifuzz.workbench import actions, comparison, options, pages
-from pytest_apifuzz.workbench.bench import Bench
+from pytest_apifuzz.workbench.access import AccessGuard
 from pytest_apifuzz.workbench.forms import ENVIRONMENT
-from pytest_apifuzz.workbench.gate import Gate
+from pytest_apifuzz.workbench.state import WorkbenchState
 
 _LARGEST_UPLOAD = 512 * 2**20
 
 
-def create_app(bench: Bench) -> Flask:
-    """Never serve it without a `Gate`."""
+def create_app(bench: WorkbenchState) -> Flask:
+    """Never serve it without a `AccessGuard`."""
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _LARGEST_UPLOAD
     app.extensions["bench"] = bench
@@ -56,12 +56,12 @@ class _Handler(WSGIRequestHandler):
         """Each line would hold the token."""
 
 
-def listen(bench: Bench, port: int = 0) -> tuple[BaseWSGIServer, Gate]:
+def listen(bench: WorkbenchState, port: int = 0) -> tuple[BaseWSGIServer, AccessGuard]:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise UsageError(f"cannot listen on port {port}: {error.strerror}; choose another with --port") from None
     with listener:
         host, port = listener.getsockname()
-        gate = Gate(create_app(bench), port)
-        return make_server(host, port, gate, threaded=True, request_handler=_Handler, fd=listener.fileno()), gate
+        guard = AccessGuard(create_app(bench), port)
+        return make_server(host, port, guard, threaded=True, request_handler=_Handler, fd=listener.fileno()), guard

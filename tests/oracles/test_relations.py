@@ -6,9 +6,9 @@ import pytest
 
 from pytest_apifuzz import Accepted, AcceptedCopies, Differs, Mentions, Refused, Same, Shows, Status
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.oracles.relations import Relation, holds
 from pytest_apifuzz.oracles.verdict import bug_is_there
-from pytest_apifuzz.replay import native
 from pytest_apifuzz.scenario.model import Claim, Exchange, Execution
 from pytest_apifuzz.wire.messages import Request, Response
 

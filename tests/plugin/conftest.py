@@ -3,7 +3,7 @@ import json
 import pytest
 
 # pytester forgets the modules that an in-process run imports; these would be imported anew for each.
-import pytest_apifuzz.plugin.campaign
+import pytest_apifuzz.plugin.document_run
 import pytest_apifuzz.plugin.session
 import pytest_apifuzz.replay.player
 import pytest_apifuzz.wire.live

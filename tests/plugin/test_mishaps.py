@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_apifuzz.replay import trace
+from pytest_apifuzz.formats import trace
 from pytest_apifuzz.report.lock import locked
 from tests.plugin.notes import DOCUMENT
 

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.plugin.configuration import Source
-from pytest_apifuzz.plugin.merging import Delivery
+from pytest_apifuzz.plugin.merging import ResultsUpdate
 from pytest_apifuzz.report.records import Results
 from tests.plugin.notes import DOCUMENT
 
@@ -74,7 +74,7 @@ def test_workers_share_the_seed_the_deadline_and_the_rate_and_destroy_nothing_in
 
 
 def test_a_report_carries_none_of_a_markers_secrets():
-    packed = Delivery(Results()).pack(Source("test_a.py::test_a", ".", {"header": SECRET, "out": Path("results")}))
+    packed = ResultsUpdate(Results()).pack(Source("test_a.py::test_a", ".", {"header": SECRET, "out": Path("results")}))
     assert json.loads(packed)["source"]["keywords"] == {"out": "results"}
 
 
@@ -155,11 +155,11 @@ def test_a_worker_with_the_only_item_has_the_server_to_itself(project, monkeypat
 
 CONTROLLER = """
 from pytest_apifuzz.plugin.configuration import Source
-from pytest_apifuzz.plugin.merging import Delivery
+from pytest_apifuzz.plugin.merging import ResultsUpdate
 from pytest_apifuzz.report.records import Results
 
 def pytest_runtestloop(session):
-    notice = Delivery(Results(seed=5), is_notice=True).pack(Source())
+    notice = ResultsUpdate(Results(seed=5), is_notice=True).pack(Source())
     session.config.pluginmanager.get_plugin("apifuzz-session").receive("gw0", notice)
     raise {error}
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_apifuzz.replay.curl import curl_as
+from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.wire.credentials import load_credentials

@@ -5,8 +5,9 @@ import pytest
 import yaml
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import files, native
-from pytest_apifuzz.replay.curl import curl
+from pytest_apifuzz.formats import native
+from pytest_apifuzz.formats.curl import curl
+from pytest_apifuzz.replay import files
 from pytest_apifuzz.scenario.model import Expr, FormBody, JsonBody, Save, Scenario, Step, Unique
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.wire.messages import Request, Response

@@ -5,7 +5,7 @@ import pytest
 from werkzeug import Response
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import har
+from pytest_apifuzz.formats import har
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.wire.messages import Request
 from pytest_apifuzz.wire.messages import Response as Answer

@@ -5,7 +5,8 @@ import pytest
 from werkzeug import Response
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import files, native, restler
+from pytest_apifuzz.formats import native, restler
+from pytest_apifuzz.replay import files
 from pytest_apifuzz.replay.supplies import rehearse
 from pytest_apifuzz.scenario.model import JsonBody, Scenario, Step
 from tests.replay.blog import RESTLER, SAMPLES, blog_api, needs_restler_samples, replay, write

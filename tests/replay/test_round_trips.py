@@ -11,9 +11,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_apifuzz.errors import Unsendable, UsageError
-from pytest_apifuzz.replay import files, har, native, restler, trace
+from pytest_apifuzz.formats import har, native, restler, trace
+from pytest_apifuzz.formats.masking import Masker
+from pytest_apifuzz.replay import files
 from pytest_apifuzz.replay.fields import fields_of
-from pytest_apifuzz.replay.masking import Masker
 from pytest_apifuzz.replay.supplies import rehearse
 from pytest_apifuzz.scenario import model
 from pytest_apifuzz.scenario.computed import checked_text

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from pytest_apifuzz.replay import shell
-from pytest_apifuzz.replay.curl import curl
+from pytest_apifuzz.formats import shell
+from pytest_apifuzz.formats.curl import curl
 from pytest_apifuzz.wire.messages import Request
 from tests.replay.blog import entry, write_har
 

@@ -6,7 +6,8 @@ from itertools import count
 import pytest
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import cleanup, files, player, rebind, trace
+from pytest_apifuzz.formats import trace
+from pytest_apifuzz.replay import cleanup, files, player, rebind
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor

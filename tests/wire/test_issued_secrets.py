@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pytest_apifuzz.replay.masking import Masker
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.wire.messages import Crash, Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
 

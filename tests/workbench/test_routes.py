@@ -13,7 +13,7 @@ from werkzeug import Client, Response
 from werkzeug.serving import BaseWSGIServer
 
 from pytest_apifuzz.cli.main import main
-from pytest_apifuzz.workbench.gate import Gate
+from pytest_apifuzz.workbench.access import AccessGuard
 from pytest_apifuzz.workbench.server import create_app
 from tests.replay.blog import SAMPLES, Blog, entry, write, write_har
 from tests.servers import serve
@@ -33,7 +33,7 @@ class Caller:
     def __init__(self, *paths, **options):
         self.bench = bench_over(*paths, **options)
         self.app = create_app(self.bench)
-        self.gate = Gate(self.app, 8123)
+        self.gate = AccessGuard(self.app, 8123)
         self.client = LinkClient(self.gate)
 
     def get(self, path="", **options):

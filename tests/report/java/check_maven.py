@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 from conftest_examples.demo import planted, shop
-from pytest_apifuzz.replay import native
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.report.java import class_name, render
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.scenario.model import Claim

@@ -17,11 +17,13 @@ from typing import Any, TextIO, get_args
 from urllib.parse import parse_qsl, quote, unquote_plus, urlencode
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
-from pytest_apifuzz.replay import raw
-from pytest_apifuzz.replay.drift import HEADERS_UNKNOWN
+from pytest_apifuzz.formats import raw
 from pytest_apifuzz.scenario.model import Exchange, Identity, MultipartBody, Part, Scenario, Step
 from pytest_apifuzz.wire.messages import TOKEN, Failure, Headers, Request, Response, is_json
 from pytest_apifuzz.wire.styles import cookie_escape, text_of
+
+HEADERS_UNKNOWN = "the capture does not have the headers that the server sent"
+"""The note of a recorded response whose headers are not compared."""
 
 
 def parse(text: str, name: str) -> list[Scenario]:

@@ -17,13 +17,13 @@ from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.results import Environment, Finding
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.formats import native
+from pytest_apifuzz.formats.trace import TraceWriter
 from pytest_apifuzz.knowledge.graph import Graph, to_dot
 from pytest_apifuzz.plugin.connection import Fixtures
-from pytest_apifuzz.plugin.merging import Delivery
-from pytest_apifuzz.plugin.progress import Progress
-from pytest_apifuzz.replay import native
+from pytest_apifuzz.plugin.merging import ResultsUpdate
+from pytest_apifuzz.plugin.progress import ProgressPrinter
 from pytest_apifuzz.replay.player import play
-from pytest_apifuzz.replay.trace import TraceWriter
 from pytest_apifuzz.report.coverage import Coverage
 from pytest_apifuzz.report.failure import failure_text, headline, shown_path
 from pytest_apifuzz.report.outputs import TRACE_FILE
@@ -37,12 +37,12 @@ if TYPE_CHECKING:
     from pytest_apifuzz.plugin.documents import Document
 
 
-class Campaign:
+class DocumentRun:
     def __init__(self, document: Document, api: Api) -> None:
         document.prepare()
         self._document, self._session, self._settings, self._api = document, document.session, document.settings, api
         self._redactor = document.connection.redactor
-        self._progress = Progress(self._session, self._settings.log_level, self._redactor)
+        self._progress = ProgressPrinter(self._session, self._settings.log_level, self._redactor)
         self._runner: Runner | None = None
         self._coverage: Coverage | None = None
         self._records: dict[str, FindingRecord] = {}
@@ -138,7 +138,7 @@ class Campaign:
         news, self._news = self._news, Results()
         refusal = self._run.access_refused and self._redactor.text(self._run.access_refused)
         trace = self._unsent_trace.read() if self._unsent_trace else ""
-        self._session.publish(self._document, Delivery(news, refusal, self._run.is_admitted, trace))
+        self._session.publish(self._document, ResultsUpdate(news, refusal, self._run.is_admitted, trace))
 
     def _start_trace(self) -> None:
         """A worker's goes by way of a file of its own to the controller, whose disk it may not share."""

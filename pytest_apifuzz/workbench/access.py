@@ -20,7 +20,7 @@ _HEADERS = {
 }
 
 
-class Gate:
+class AccessGuard:
     """The token starts every path. A cookie would also go to every other server on this machine, whatever its port."""
 
     def __init__(self, app: WSGIApplication, port: int) -> None:

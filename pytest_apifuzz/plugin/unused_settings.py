@@ -11,7 +11,7 @@ from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Api, Operation
 
 
-def idle_settings(settings: Settings, api: Api, is_meant: Callable[[str], bool]) -> Iterator[str]:
+def unused_settings(settings: Settings, api: Api, is_meant: Callable[[str], bool]) -> Iterator[str]:
     """`is_meant` says whether the setting of that name is meant for this document."""
     if is_meant("exclude"):
         for pattern in settings.idle_exclusions([(operation.method, operation.path) for operation in api.operations]):

@@ -12,7 +12,7 @@ from http.client import responses as reasons
 from typing import cast, get_args
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.replay import raw
+from pytest_apifuzz.formats import raw
 from pytest_apifuzz.scenario.model import Claim, Exchange, Identity, Scenario, Step
 from pytest_apifuzz.wire.messages import Response, is_json
 
@@ -30,7 +30,7 @@ _ESCAPE = re.compile(r"\\(?:[\\'rnt]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9
 
 
 @dataclass
-class Entry:
+class LoggedRequest:
     """One request of a log, decoded."""
 
     line: int
@@ -41,18 +41,18 @@ class Entry:
     identity: Identity | None = None
 
 
-def entries(text: str, name: str, escapes: str = "auto") -> list[Entry]:
+def entries(text: str, name: str, escapes: str = "auto") -> list[LoggedRequest]:
     """RESTler writes Python's escapes but reads only `\\r` and `\\n`, and people who type a log follow its reader."""
     python = escapes == "python" or (escapes == "auto" and _by_restler(text))
     if pasted := re.search(r"(?m)^[ \t]*(->[ \xa0]*\w+|PREVIOUS)\xa0", text):
         line_number = text.count("\n", 0, pasted.end()) + 1
         raise UsageError(f"{name}, line {line_number}: this line has no-break spaces; replace them with plain ones")
-    found: list[Entry] = []
+    found: list[LoggedRequest] = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         line = line.lstrip()
         if line.startswith("->"):
             written = line[2:].lstrip()
-            found.append(Entry(number, _unrepr(written, '"') if python else _unescape(written)))
+            found.append(LoggedRequest(number, _unrepr(written, '"') if python else _unescape(written)))
         elif not found:
             continue
         elif re.match("(?i)(host|accept|content-type):", line) and "\n" not in found[-1].request:
@@ -118,7 +118,7 @@ def parse(text: str, name: str, escapes: str = "auto") -> Scenario:
 def _claim(header: str, last: Step, name: str) -> Claim | None:
     if ours := re.search(f"{_FINDING}(.*)", header):
         # Imported here: a fuzzing run only writes these files.
-        from pytest_apifuzz.replay.layout import claim_from
+        from pytest_apifuzz.formats.layout import claim_from
 
         try:
             return claim_from(ours[1])

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pytest_apifuzz.formats import shell
 from pytest_apifuzz.options import shell_variable
-from pytest_apifuzz.replay import shell
 
 if TYPE_CHECKING:
     from pytest_apifuzz.scenario.model import Exchange

@@ -13,7 +13,7 @@ import jsonpath
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 from pydantic import model_validator as rule
 
-from pytest_apifuzz.replay.raw import split_url
+from pytest_apifuzz.formats.raw import split_url
 from pytest_apifuzz.scenario import model
 from pytest_apifuzz.scenario.computed import checked_text
 from pytest_apifuzz.scenario.model import Text

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from pytest_apifuzz.replay import raw
-from pytest_apifuzz.replay.growing import GrowingFile
-from pytest_apifuzz.replay.masking import Masker
+from pytest_apifuzz.formats import raw
+from pytest_apifuzz.formats.growing import GrowingFile
+from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.wire.redaction import Redactor

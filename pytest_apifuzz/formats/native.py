@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
-from pytest_apifuzz.replay.markers import redacted_scenario
+from pytest_apifuzz.formats.markers import redacted_scenario
 from pytest_apifuzz.scenario.model import (
     Body,
     Configured,
@@ -49,7 +49,7 @@ def parse(content: bytes, name: str) -> Scenario:
 
 def _parse(content: bytes, name: str) -> Scenario:
     # Imported here: a fuzzing run only writes these files.
-    from pytest_apifuzz.replay import layout
+    from pytest_apifuzz.formats import layout
 
     try:
         _refuse_what_explodes(content)

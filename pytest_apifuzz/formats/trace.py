@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pytest_apifuzz.errors import UsageError, pasting_hint
-from pytest_apifuzz.replay import raw
-from pytest_apifuzz.replay.growing import GrowingFile
+from pytest_apifuzz.formats import raw
+from pytest_apifuzz.formats.growing import GrowingFile
 from pytest_apifuzz.scenario.model import Exchange, Identity
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
@@ -73,7 +73,7 @@ def _timestamp(seconds: float) -> str:
 
 
 @dataclass
-class Call:
+class TracedRequest:
     """A request record, with its response."""
 
     request: Request
@@ -87,11 +87,11 @@ class Call:
     response: Response | None = None
 
 
-def calls(path: Path) -> Iterator[Call]:
+def calls(path: Path) -> Iterator[TracedRequest]:
     """In the order sent, in constant memory. A bad line is an error once the calls before it have been given."""
-    queue: deque[Call] = deque()
+    queue: deque[TracedRequest] = deque()
     # Clean-up runs in a thread of its own, so a response belongs to the latest request with the same tags.
-    waiting: dict[tuple[str, str], Call] = {}
+    waiting: dict[tuple[str, str], TracedRequest] = {}
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -112,11 +112,13 @@ def calls(path: Path) -> Iterator[Call]:
     yield from queue
 
 
-def _key(call: Call) -> tuple[str, str]:
+def _key(call: TracedRequest) -> tuple[str, str]:
     return call.origin, call.sequence
 
 
-def _take(record: Mapping[str, Any], queue: deque[Call], waiting: dict[tuple[str, str], Call]) -> None:
+def _take(
+    record: Mapping[str, Any], queue: deque[TracedRequest], waiting: dict[tuple[str, str], TracedRequest]
+) -> None:
     tags = record.get("tags") or {}
     if tags.get("apifuzz", FORMAT) != FORMAT:
         raise ValueError(f"this version of pytest-apifuzz reads traces of format {FORMAT} only")
@@ -125,7 +127,9 @@ def _take(record: Mapping[str, Any], queue: deque[Call], waiting: dict[tuple[str
         request, identity = raw.parse_request(record["request"], tags.get("scheme"))
         identity = tags["identity"] if tags.get("identity") in get_args(Identity) else identity
         blocks = [(str(block[0]), str(block[1])) for block in record.get("replay_blocks") or ()]
-        waiting[key] = Call(request, identity, *key, _seconds(record.get("sent_timestamp")), blocks, "apifuzz" in tags)
+        waiting[key] = TracedRequest(
+            request, identity, *key, _seconds(record.get("sent_timestamp")), blocks, "apifuzz" in tags
+        )
         queue.append(waiting[key])
     elif record.get("sent_timestamp"):
         raise ValueError("the request's text is missing; record the trace without omit_request_text")

@@ -19,7 +19,7 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.manual.bulk import Bulk, Row
 from pytest_apifuzz.manual.catalog import Call, Catalog
 from pytest_apifuzz.manual.history import Deleted
-from pytest_apifuzz.manual.outcome import Outcome
+from pytest_apifuzz.manual.outcome import SendResult
 from pytest_apifuzz.manual.permissions import configured_base
 from pytest_apifuzz.manual.sender import ManualSender
 
@@ -52,7 +52,7 @@ class Recent(Generic[_T]):
 
 @dataclass(frozen=True)
 class Sent:
-    outcome: Outcome
+    outcome: SendResult
     manual: ManualSender
     """Holds the response as it was before redaction, to extract from."""
 
@@ -69,7 +69,7 @@ class Sending:
 
 
 @dataclass
-class Run:
+class BulkRun:
     bulk: Bulk
     stopped: bool = False
     _turn: threading.Lock = field(default_factory=threading.Lock)
@@ -91,11 +91,11 @@ class Run:
         return {**counts, "remaining": bulk.remaining, "remaining_requests": bulk.remaining_requests}
 
 
-class Bench:
+class WorkbenchState:
     def __init__(self, catalog: Catalog, manual: ManualSender) -> None:
         self.catalog, self.manual = catalog, manual
         self.target = configured_base(manual.settings, manual.api)
-        self.results, self.runs = Recent[Sent]("result"), Recent[Run]("run")
+        self.results, self.runs = Recent[Sent]("result"), Recent[BulkRun]("run")
         self.left_out = [problem for folder in catalog.folders for problem in catalog.add_captures_in(folder)]
         """Why some files were not opened."""
         self.rows: dict[int, str] = {}
@@ -165,5 +165,5 @@ class Bench:
         return calls[0]
 
 
-bench = cast(Bench, LocalProxy(lambda: current_app.extensions["bench"]))
+bench = cast(WorkbenchState, LocalProxy(lambda: current_app.extensions["bench"]))
 """That of the app which is serving the current request."""
