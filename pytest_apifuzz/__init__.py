@@ -51,5 +51,8 @@ _NAMES = {
 def __getattr__(name: str) -> object:
     for module, names in _NAMES.items():
         if name in names.split():
-            return getattr(import_module(f"{__name__}.{module}"), name)
+            from pytest_apifuzz.plain_imports import plain_imports
+
+            with plain_imports():
+                return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
-from collections.abc import Generator, Sequence
-from contextlib import suppress
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Generator
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,11 +22,16 @@ _SESSION = "apifuzz-session"
 
 
 def _session(config: pytest.Config) -> FuzzSession:
-    from pytest_apifuzz.plugin.session import FuzzSession
+    session: FuzzSession | None = config.pluginmanager.get_plugin(_SESSION)
+    if session is None:
+        from pytest_apifuzz.plain_imports import plain_imports
 
-    session = config.pluginmanager.get_plugin(_SESSION)
-    if not isinstance(session, FuzzSession):
-        session = FuzzSession(config, **config.stash[_SHARED])
+        until_the_end = ExitStack()
+        until_the_end.enter_context(plain_imports())
+        config.add_cleanup(until_the_end.close)
+        from pytest_apifuzz.plugin import session as module
+
+        session = module.FuzzSession(config, **config.stash[_SHARED])
         config.pluginmanager.register(session, _SESSION)
     return session
 
@@ -47,23 +50,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hooks)
-
-
-class _PlainImports:
-    """pytest rewrites the asserts of every module in a plugin's package: over a second of CPU in each fresh install."""
-
-    @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        # Hypothesis is a plugin too. It is left alone in runs that do not use us.
-        plain = ("pytest_apifuzz.", "hypothesis") if f"{__name__}.session" in sys.modules else "pytest_apifuzz."
-        return PathFinder.find_spec(name, path) if name.startswith(plain) else None
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    finder = _PlainImports()
-    sys.meta_path.insert(0, finder)
-    early_config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -93,7 +79,7 @@ def _markers(item: pytest.Item) -> list[pytest.Mark]:
 
 
 class _Activator:
-    """Wakes the real plugin at the first sign that this run uses apifuzz."""
+    """Loads the real plugin at the first sign that this run uses apifuzz."""
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import pytest
 
@@ -21,7 +21,8 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.trace import TraceWriter
 from pytest_apifuzz.knowledge.graph import Graph, to_dot
 from pytest_apifuzz.plugin.connection import Fixtures
-from pytest_apifuzz.plugin.merging import ResultsUpdate
+from pytest_apifuzz.plugin.group import Group
+from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
 from pytest_apifuzz.plugin.progress import ProgressPrinter
 from pytest_apifuzz.replay.player import play
 from pytest_apifuzz.report.coverage import Coverage
@@ -29,26 +30,33 @@ from pytest_apifuzz.report.failure import failure_text, headline, shown_path
 from pytest_apifuzz.report.outputs import TRACE_FILE
 from pytest_apifuzz.report.records import FindingRecord, OperationRecord, Results
 from pytest_apifuzz.report.text import printable
+from pytest_apifuzz.report.triage import Triage
 from pytest_apifuzz.report.writers import write_replays
 from pytest_apifuzz.scenario.runner import Observer, Runner
-from pytest_apifuzz.spec.model import Api, Operation
-
-if TYPE_CHECKING:
-    from pytest_apifuzz.plugin.documents import Document
+from pytest_apifuzz.spec.model import Operation
 
 
 class DocumentRun:
-    def __init__(self, document: Document, api: Api) -> None:
-        document.prepare()
-        self._document, self._session, self._settings, self._api = document, document.session, document.settings, api
-        self._redactor = document.connection.redactor
-        self._progress = ProgressPrinter(self._session, self._settings.log_level, self._redactor)
+    def __init__(
+        self,
+        group: Group,
+        selected: Sequence[Operation],
+        share_of_time: Mapping[str, float],
+        triage: Triage,
+        warnings: list[str],
+        results: MergedResults,
+    ) -> None:
+        assert group.api
+        self._group, self._process, self._settings, self._api = group, group.process, group.settings, group.api
+        self._selected, self._share_of_time, self._triage, self._results = selected, share_of_time, triage, results
+        self._redactor = group.connection.redactor
+        self._progress = ProgressPrinter(self._process, self._settings.log_level, self._redactor)
         self._runner: Runner | None = None
         self._coverage: Coverage | None = None
         self._records: dict[str, FindingRecord] = {}
         self._coerced = 0
         self._began = time.time()
-        self._news = self._description()
+        self._news = self._description(warnings)
         self._observers: list[Observer] = [self._progress.show] if self._settings.log_level == "debug" else []
         self._unsent_trace: TextIO | None = None
         if {"trace", "har"} & set(self._settings.write):
@@ -64,19 +72,19 @@ class DocumentRun:
         """If not, there is nothing to report, and the last run's results are worth more."""
         return self._runner is not None
 
-    def test(self, operation: Operation, fixtures: Fixtures, variant: str) -> None:
-        """Ends as the operation's item does."""
+    def test(self, operation: Operation, fixtures: Fixtures, variant: str, stop: Callable[[], None]) -> None:
+        """Ends as the operation's item does. `stop` is called if no other item should run."""
         self._run = self._runs[variant] = self._runs.get(variant) or self._new_run(variant)
         self._progress.restart()
         runner = self._connect(fixtures)
         in_process = runner.transport.in_process
         lasting = isinstance(fixtures.target, str | None) and not in_process and not fixtures.isolate
-        lasting = lasting and not self._session.has_fleeting_fixtures
+        lasting = lasting and not self._process.has_fleeting_fixtures
         isolate = fixtures.isolated if fixtures.isolate else None
         outcome = self._run.test(operation, Environment(runner, fixtures.values, isolate, lasting, in_process))
 
         blocker = self._shown(outcome.blocker)
-        left_out = self._session.processes > 1 and runs_last(operation)
+        left_out = self._process.count > 1 and runs_last(operation)
         record = OperationRecord(fuzzed=outcome.tested, reached=outcome.reached, blocker=blocker, ran=not left_out)
         self._news.merge(Results(operations={operation.label: record}))
         with suppress(DocumentDefect):  # then it is the blocker
@@ -86,7 +94,7 @@ class DocumentRun:
         findings = [self._records[finding.name] for finding in found]
         known = [headline(finding) for finding in findings if finding.state == "known"]
         if self._run.stopped:
-            self._session.stop()
+            stop()
         else:
             known += self._replay_unseen(operation, fixtures, self._deadline(variant))
         if new := [finding for finding in findings if finding.state == "new"]:
@@ -126,9 +134,9 @@ class DocumentRun:
         return Run(
             self._api,
             self._settings,
-            self._document.selected,
-            self._document.extensions,
-            processes=self._session.processes,
+            self._selected,
+            self._group.extensions,
+            processes=self._process.count,
             deadline=self._deadline(variant),
             progress=self._progress.say,
             on_finding=self._record,
@@ -138,20 +146,20 @@ class DocumentRun:
         news, self._news = self._news, Results()
         refusal = self._run.access_refused and self._redactor.text(self._run.access_refused)
         trace = self._unsent_trace.read() if self._unsent_trace else ""
-        self._session.publish(self._document, ResultsUpdate(news, refusal, self._run.is_admitted, trace))
+        self._results.publish(self._group.source, ResultsUpdate(news, refusal, self._run.is_admitted, trace))
 
     def _start_trace(self) -> None:
         """A worker's goes by way of a file of its own to the controller, whose disk it may not share."""
         files = ExitStack()
-        self._session.config.add_cleanup(files.close)
-        folder = Path(files.enter_context(TemporaryDirectory())) if self._session.is_worker else self._settings.folder
-        writer = TraceWriter(folder / TRACE_FILE, self._redactor, self._session.note_trouble)
+        self._process.config.add_cleanup(files.close)
+        folder = Path(files.enter_context(TemporaryDirectory())) if self._process.worker_id else self._settings.folder
+        writer = TraceWriter(folder / TRACE_FILE, self._redactor, self._results.troubles.append)
         self._observers.append(files.enter_context(closing(writer)))
-        if self._session.is_worker:
+        if self._process.worker_id:
             self._unsent_trace = files.enter_context((folder / TRACE_FILE).open())
 
-    def _description(self) -> Results:
-        results = Results(self._api.title, self._settings.seed, notes=self._document.warnings())
+    def _description(self, warnings: list[str]) -> Results:
+        results = Results(self._api.title, self._settings.seed, notes=list(warnings))
         if {"html", "dot"} & set(self._settings.write):
             graph = Graph(self._api, self._settings.qualifiable_names)
             results.edges = [(edge.consumer.label, edge.producer.label, edge.name) for edge in graph.edges()]
@@ -159,24 +167,24 @@ class DocumentRun:
         return results
 
     def _deadline(self, variant: str) -> float | None:
-        budget, shares = self._settings.time, self._document.share_of_time
+        budget, shares = self._settings.time, self._share_of_time
         if budget is None:
             return None
-        if "time" in self._document.source.keywords and "time" not in self._session.configuration.options:
+        if "time" in self._group.source.keywords and "time" not in self._group.configuration.options:
             # The marker's own budget starts with its first item, and its variants end one after another.
             ahead = sum(share <= shares[variant] for share in shares.values())
             left = self._began + budget * ahead / len(shares) - time.time()
         else:
-            left = self._session.started + budget * shares[variant] - time.time()
+            left = self._process.started + budget * shares[variant] - time.time()
         for_writing = min(budget / 20, 1.5)
         return time.monotonic() + left - for_writing
 
     def _connect(self, fixtures: Fixtures) -> Runner:
-        runner = self._document.runner(fixtures)
+        runner = self._group.runner(fixtures)
         if self._runner and self._runner.credentials is runner.credentials:
             return self._runner
         supplied = runner.credentials["user"].places()
-        self._coverage = self._coverage or Coverage(self._api, self._document.selected, supplied)
+        self._coverage = self._coverage or Coverage(self._api, self._selected, supplied)
         runner.observers += [self._coverage, *self._observers]
         self._runner = runner
         return runner
@@ -187,7 +195,7 @@ class DocumentRun:
         record = FindingRecord.of(finding, self._redactor, live)
         places = self._runner.credentials["user"].places()
         record = replace(record, has_credentials=any(location != "query" for location, _ in places))
-        self._records[finding.name] = record = self._document.triage.judge(record)
+        self._records[finding.name] = record = self._triage.judge(record)
         write_replays([record], self._settings)
         self._news.findings.append(record)
         self._progress.say(f"found {headline(record)}")
@@ -195,14 +203,14 @@ class DocumentRun:
     def _replay_unseen(self, operation: Operation, fixtures: Fixtures, deadline: float | None) -> list[str]:
         """The known bugs that are still there although the cases missed them. Notes those that are mended."""
         still_there, settings = [], self._settings.model_copy(update={"clean_up": True})
-        oracles = self._document.extensions.oracles
+        oracles = self._group.extensions.oracles
 
         def runner_for(recorded: str | None) -> Runner:
-            runner = self._document.replay_runner(fixtures)
+            runner = self._group.replay_runner(fixtures)
             runner.deadline = deadline
             return runner
 
-        for path in self._document.triage.unseen(operation.label, self._records.values()):
+        for path in self._triage.unseen(operation.label, self._records.values()):
             with fixtures.isolated():
                 verdict = play(
                     path, runner_for, settings=settings, api=self._api, values=fixtures.values, oracles=oracles
@@ -214,11 +222,11 @@ class DocumentRun:
         return still_there
 
     def _replay_command(self, fixtures: Fixtures, runner: Runner) -> Sequence[str]:
-        configuration = self._session.configuration
+        configuration = self._group.configuration
         # The settings or the fixtures will give the target again, unless it came from an option or the document.
         implied = fixtures.target is None
         url = runner.transport.base if implied else configuration.options.get("url")
-        return [self._redactor.text(word) for word in configuration.replay_command(self._document.source, url)]
+        return [self._redactor.text(word) for word in configuration.replay_command(self._group.source, url)]
 
 
 def _short_paths(line: str) -> str:

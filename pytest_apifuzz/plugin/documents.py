@@ -10,9 +10,11 @@ import pytest
 from pytest_apifuzz.engine.order import turn
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.plugin.collectors import HAS_SUBTESTS
-from pytest_apifuzz.plugin.configuration import Source
+from pytest_apifuzz.plugin.configuration import Configuration, Source
 from pytest_apifuzz.plugin.gathering import GatheredOutcomes
 from pytest_apifuzz.plugin.group import Group, Job
+from pytest_apifuzz.plugin.merging import MergedResults
+from pytest_apifuzz.plugin.process import Process
 from pytest_apifuzz.plugin.unused_settings import unused_settings
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.settings import nearest
@@ -20,21 +22,23 @@ from pytest_apifuzz.spec.model import Api, Operation
 
 if TYPE_CHECKING:
     from pytest_apifuzz.plugin.document_run import DocumentRun
-    from pytest_apifuzz.plugin.session import FuzzSession
     from pytest_apifuzz.report.triage import Triage
 
 
 class Document(Group):
     marker = "apifuzz"
 
-    def __init__(self, session: FuzzSession, source: Source) -> None:
-        super().__init__(session, source)
+    def __init__(self, source: Source, configuration: Configuration, process: Process, results: MergedResults) -> None:
+        super().__init__(source, configuration, process)
         if self.settings.spec is None:
             raise UsageError("no document: pass --apifuzz-spec, or set `spec` in [tool.apifuzz] or in the marker")
         self.share_of_time: dict[str, float] = {}
         """How much of the run's time budget may have passed when each variant ends."""
-        self.selected: list[Operation] = []
-        self._campaign: DocumentRun | None = None
+        self.selected: dict[Operation, None] = {}
+        self.misused = False
+        """Whether an item has met a usage error."""
+        self._results = results
+        self._run: DocumentRun | None = None
         self._warnings: list[str] | None = None
         self.read_document()
         self.subjects = (
@@ -63,24 +67,32 @@ class Document(Group):
         self.read_document(fixtures)
         assert self.api
         if job.subject is None:
-            self.selected = self._operations(self.api)
-        self._campaign = self._campaign or DocumentRun(self, self.api)
+            self.selected = dict.fromkeys(self._operations(self.api))
+        if self._run is None:
+            self.prepare()
+            selected, warnings = list(self.selected), self.warnings()
+            self._run = DocumentRun(self, selected, self.share_of_time, self.triage, warnings, self._results)
+        test = partial(self._run.test, fixtures=fixtures, variant=job.variant, stop=partial(_stop, item.session))
         if job.subject:
-            self._campaign.test(job.subject, fixtures, job.variant)
+            test(job.subject)
             return
-        tests = {op.label: partial(self._campaign.test, op, fixtures, job.variant) for op in self.selected}
         subtests: Any = item.funcargs["subtests"] if HAS_SUBTESTS else GatheredOutcomes()
-        for label, test in tests.items():
+        for operation in self.selected:
             if not item.session.shouldfail:
-                with subtests.test(printable(label)):
-                    self.session.attempt(self, test)
+                with subtests.test(printable(operation.label)):
+                    self.attempt(partial(test, operation), item.session)
         if isinstance(subtests, GatheredOutcomes):
             subtests.conclude()
 
+    def _after_error(self, error: Exception, session: pytest.Session) -> None:
+        """It ends the run, because each item would meet it."""
+        _stop(session)
+        self.misused |= isinstance(error, UsageError)
+
     def release(self, *, leaving: bool) -> None:
         try:
-            if self._campaign and self._campaign.started:
-                self._campaign.settle(clean_up=leaving)
+            if self._run and self._run.started:
+                self._run.settle(clean_up=leaving)
         finally:
             super().release(leaving=leaving)
 
@@ -92,7 +104,7 @@ class Document(Group):
 
     def _owns(self, key: str) -> bool:
         """In a suite with several documents, the project's settings may be meant for another one."""
-        return key in self.source.keywords or self.session.configuration.base.spec == self.settings.spec
+        return key in self.source.keywords or self.configuration.base.spec == self.settings.spec
 
     def _operations(self, api: Api) -> list[Operation]:
         settings = self.settings
@@ -105,3 +117,8 @@ class Document(Group):
             cause = "include, exclude and read-only leave none of its operations" if api.operations else "it has none"
             raise UsageError("\n".join([f"no operation to test in {settings.spec}: {cause}", *api.defects[:3]]))
         return sorted(operations, key=partial(turn, disposable=settings.disposable))
+
+
+def _stop(session: pytest.Session) -> None:
+    """As `pytest_runtestloop` documents."""
+    session.shouldfail = "apifuzz stopped the run"

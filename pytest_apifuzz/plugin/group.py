@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pytest
 
-from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.plugin.configuration import Source
+from pytest_apifuzz.errors import RunStopped, UsageError
+from pytest_apifuzz.plugin.configuration import Configuration, Source
+from pytest_apifuzz.plugin.process import Process
+from pytest_apifuzz.report.text import printable_lines
 from pytest_apifuzz.settings_files import is_served
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
@@ -19,10 +21,10 @@ from pytest_apifuzz.spec.reader import load_api
 if TYPE_CHECKING:
     from pytest_apifuzz.plugin.connection import Connection, Fixtures
     from pytest_apifuzz.plugin.extensions import Extensions
-    from pytest_apifuzz.plugin.session import FuzzSession
     from pytest_apifuzz.scenario.runner import Runner
 
 _CAPTURED_LINES = 25
+_T = TypeVar("_T")
 
 
 class Job(NamedTuple):
@@ -41,10 +43,9 @@ class Group:
     subjects: Mapping[str, Any]
     """What each item is about, by its name."""
 
-    def __init__(self, session: FuzzSession, source: Source) -> None:
-        self.session = session
-        self.source = source
-        self.settings = session.configuration.settings(source)
+    def __init__(self, source: Source, configuration: Configuration, process: Process) -> None:
+        self.source, self.configuration, self.process = source, configuration, process
+        self.settings = configuration.settings(source)
         self.api: Api | None = None
 
     @cached_property
@@ -52,22 +53,34 @@ class Group:
         from pytest_apifuzz.plugin.connection import Connection
 
         settings = self.settings
-        share = settings.rate_limit and settings.rate_limit / self.session.processes
+        share = settings.rate_limit and settings.rate_limit / self.process.count
         return Connection(settings.model_copy(update={"rate_limit": share}))
 
     @cached_property
     def extensions(self) -> Extensions:
         from pytest_apifuzz.plugin.extensions import load_extensions
 
-        return load_extensions(self.session.config, self.settings)
+        return load_extensions(self.process.config, self.settings)
 
     @cached_property
     def named_target(self) -> object:
-        return self.session.configuration.named_target(self.source)
+        return self.configuration.named_target(self.source)
 
     def run(self, item: pytest.Function, job: Job) -> None:
         """Ends as the item does."""
         raise NotImplementedError
+
+    def attempt(self, action: Callable[[], _T], session: pytest.Session) -> _T:
+        """Our errors fail the item with their message alone."""
+        try:
+            return action()
+        except (RunStopped, UsageError) as error:
+            message = self.connection.redactor.text(str(error))
+            self._after_error(error, session)
+        pytest.fail(printable_lines(message), pytrace=False)
+
+    def _after_error(self, error: Exception, session: pytest.Session) -> None:
+        """By default, the other items go on."""
 
     def fixtures(self, values: Mapping[str, object]) -> Fixtures:
         from pytest_apifuzz.plugin.connection import Fixtures
@@ -99,7 +112,7 @@ class Group:
         if served or re.match("https?://", spec, re.IGNORECASE):
             from pytest_apifuzz.plugin.connection import Fixtures
 
-            given = fixtures or Fixtures(self.named_target or self.session.configuration.default_target())
+            given = fixtures or Fixtures(self.named_target or self.configuration.default_target())
             if served and given.target is None:
                 if fixtures:
                     raise UsageError(f"cannot read {spec}: there is no such file, and no target that could serve it")
@@ -134,5 +147,5 @@ class Group:
         """Tidy up while the item's fixtures are still there. With `leaving`, the next item is not one of ours."""
         connection: Connection | None = vars(self).get("connection")
         # An app's lifespan may rest on the item's fixtures or on their event loop.
-        if connection and (leaving or (self.session.has_fleeting_fixtures and not connection.live)):
+        if connection and (leaving or (self.process.has_fleeting_fixtures and not connection.live)):
             connection.close()

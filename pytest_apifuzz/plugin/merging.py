@@ -28,7 +28,7 @@ _REPORTING_KEYWORDS = ("out", "run-name", "write", "graph-file", "log-level", "k
 
 @dataclass(frozen=True)
 class ResultsUpdate:
-    """What one process has learnt about a document since its last delivery."""
+    """What one process has learnt about a document since its last update."""
 
     results: Results
     refusal: str | None = None
@@ -42,8 +42,8 @@ class ResultsUpdate:
 
     def pack(self, source: Source) -> str:
         keywords = {key: value for key, value in source.keywords.items() if key in _REPORTING_KEYWORDS}
-        parcel = {**vars(self), "results": self.results.to_json(), "source": {**vars(source), "keywords": keywords}}
-        return json.dumps(parcel, default=str)
+        data = {**vars(self), "results": self.results.to_json(), "source": {**vars(source), "keywords": keywords}}
+        return json.dumps(data, default=str)
 
 
 @dataclass
@@ -73,9 +73,10 @@ class _DocumentResults:
 
 
 class MergedResults:
-    def __init__(self, config: pytest.Config, configuration: Configuration) -> None:
-        self._config, self._configuration = config, configuration
-        self._accounts: dict[str, _DocumentResults] = {}
+    def __init__(self, config: pytest.Config, configuration: Configuration, *, is_worker: bool) -> None:
+        self._config, self._configuration, self._is_worker = config, configuration, is_worker
+        self._unsent: list[str] = []
+        self._documents: dict[str, _DocumentResults] = {}
         self._claimed: set[Path] = set()
         self.troubles: list[str] = []
         """What could not be done or written. Each fails the run."""
@@ -89,64 +90,75 @@ class MergedResults:
             self._config.add_cleanup(lock.close)
             self._claimed.add(settings.folder)
 
-    def add(self, source: Source, delivery: ResultsUpdate, process: str = "") -> None:
-        if source.test not in self._accounts:
-            self._accounts[source.test] = _DocumentResults(self._configuration.settings(source))
-        account = self._accounts[source.test]
-        account.results.merge(delivery.results)
-        account.refusals[process] = delivery.refusal
-        account.admitted |= delivery.admitted
-        account.has_results |= not delivery.is_notice
+    def publish(self, source: Source, update: ResultsUpdate) -> None:
+        if self._is_worker:
+            self._unsent.append(update.pack(source))
+        else:
+            self._add(source, update)
+
+    def take_unsent(self) -> list[str]:
+        """What a worker has published since the last call, for the controller to `receive`."""
+        unsent, self._unsent = self._unsent, []
+        return unsent
+
+    def _add(self, source: Source, update: ResultsUpdate, process: str = "") -> None:
+        if source.test not in self._documents:
+            self._documents[source.test] = _DocumentResults(self._configuration.settings(source))
+        document = self._documents[source.test]
+        document.results.merge(update.results)
+        document.refusals[process] = update.refusal
+        document.admitted |= update.admitted
+        document.has_results |= not update.is_notice
 
     def receive(self, packed: str, process: str) -> None:
-        parcel: dict[str, Any] = json.loads(packed)
-        source, results = Source(**parcel.pop("source")), Results.from_json(parcel.pop("results"))
-        delivery = ResultsUpdate(results, **parcel)
-        if source.test not in self._accounts:
+        data: dict[str, Any] = json.loads(packed)
+        source, results = Source(**data.pop("source")), Results.from_json(data.pop("results"))
+        update = ResultsUpdate(results, **data)
+        if source.test not in self._documents:
             self.claim(self._configuration.settings(source))
-        self.add(source, delivery, process)
-        account = self._accounts[source.test]
-        account.has_workers = True
-        write_replays(results.findings, account.settings)
-        if delivery.trace:
-            if account.trace is None:
-                account.trace = GrowingFile(account.settings.folder / TRACE_FILE, self.troubles.append)
-                self._config.add_cleanup(account.trace.close)
-            account.trace.write(delivery.trace.encode())
+        self._add(source, update, process)
+        document = self._documents[source.test]
+        document.has_workers = True
+        write_replays(results.findings, document.settings)
+        if update.trace:
+            if document.trace is None:
+                document.trace = GrowingFile(document.settings.folder / TRACE_FILE, self.troubles.append)
+                self._config.add_cleanup(document.trace.close)
+            document.trace.write(update.trace.encode())
 
     def note_interruption(self) -> None:
         """What workers had not delivered is lost. Even so, the last run's report must not pass for this one's."""
-        for account in self._accounts.values():
-            if account.has_workers:
-                account.results.notes.append("interrupted: the tests that were running are not in this report")
-                account.has_results = True
+        for document in self._documents.values():
+            if document.has_workers:
+                document.results.notes.append("interrupted: the tests that were running are not in this report")
+                document.has_results = True
 
     @property
     def _reported(self) -> dict[str, _DocumentResults]:
-        return {test: account for test, account in self._accounts.items() if account.has_results}
+        return {test: document for test, document in self._documents.items() if document.has_results}
 
     @property
     def falls_short(self) -> bool:
-        return any(account.shortfall() for account in self._accounts.values())
+        return any(document.shortfall() for document in self._documents.values())
 
     def write(self) -> None:
-        for account in self._reported.values():
+        for document in self._reported.values():
             from pytest_apifuzz.plugin.extensions import load_extensions  # It brings the engine.
 
             try:
                 write_results(
-                    account.results, account.settings, load_extensions(self._config, account.settings).writers
+                    document.results, document.settings, load_extensions(self._config, document.settings).writers
                 )
             except UsageError as error:
                 self.troubles.append(str(error))
 
     def summarise(self, terminal: pytest.TerminalReporter, *, complete: bool) -> None:
-        for test, account in self._reported.items():
+        for test, document in self._reported.items():
             terminal.section(f"apifuzz {test.partition('::')[2]}".strip())
             width = shutil.get_terminal_size().columns
-            for line in summary_lines(account.results, account.settings, max(width, 100)):
+            for line in summary_lines(document.results, document.settings, max(width, 100)):
                 terminal.line(line)
-            if complete and (shortfall := account.shortfall()):
+            if complete and (shortfall := document.shortfall()):
                 terminal.line(printable(f"FAILED: {shortfall}"), red=True, bold=True)
         for line in "\n".join(dict.fromkeys(self.troubles)).splitlines():
             terminal.line(printable(f"apifuzz: {line}"), red=True, bold=True)

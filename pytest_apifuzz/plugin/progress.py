@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING
 
+from pytest_apifuzz.plugin.process import Process
 from pytest_apifuzz.report.text import printable, request_line, shorten, status_line
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import LogLevel
 from pytest_apifuzz.wire.redaction import Redactor
-
-if TYPE_CHECKING:
-    from pytest_apifuzz.plugin.session import FuzzSession
 
 _QUIET_SECONDS = 15
 
@@ -19,11 +16,11 @@ _QUIET_SECONDS = 15
 class ProgressPrinter:
     """With -v, each step of an item. Otherwise one now and then, when pytest has shown nothing for a while."""
 
-    def __init__(self, session: FuzzSession, level: LogLevel, redactor: Redactor) -> None:
-        self._terminal = session.terminal
+    def __init__(self, process: Process, level: LogLevel, redactor: Redactor) -> None:
+        self._terminal = process.terminal
         self._redactor = redactor
-        self._silent = level in ("warning", "error") or session.is_worker
-        self._pause = 0 if level == "debug" or session.config.get_verbosity() > 0 else _QUIET_SECONDS
+        self._silent = level in ("warning", "error") or bool(process.worker_id)
+        self._pause = 0 if level == "debug" or process.config.get_verbosity() > 0 else _QUIET_SECONDS
         self.restart()
 
     def restart(self) -> None:

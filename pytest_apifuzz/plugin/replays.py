@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import pytest
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.plugin.configuration import Source
+from pytest_apifuzz.plugin.configuration import Configuration, Source
 from pytest_apifuzz.plugin.group import Group, Job
+from pytest_apifuzz.plugin.process import Process
 from pytest_apifuzz.replay.files import find
 from pytest_apifuzz.replay.player import Expectation, ReplayResult, play
 from pytest_apifuzz.report.failure import exchange_lines
@@ -22,9 +23,6 @@ from pytest_apifuzz.report.text import printable, printable_lines
 from pytest_apifuzz.report.writers import prepare_folder
 from pytest_apifuzz.settings import nearest
 
-if TYPE_CHECKING:
-    from pytest_apifuzz.plugin.session import FuzzSession
-
 _RESULT = pytest.StashKey[ReplayResult]()
 
 
@@ -32,13 +30,18 @@ class Replays(Group):
     marker = "apifuzz_replay"
 
     def __init__(
-        self, session: FuzzSession, source: Source, paths: Iterable[Path], expect: Expectation | None = "fixed"
+        self,
+        source: Source,
+        configuration: Configuration,
+        process: Process,
+        paths: Iterable[Path],
+        expect: Expectation | None = "fixed",
     ) -> None:
-        super().__init__(session, source)
+        super().__init__(source, configuration, process)
         if expect is not None and expect not in get_args(Expectation):
             raise UsageError(f"unknown expect={expect!r}; {nearest(str(expect), get_args(Expectation))}")
         self._expect = expect
-        folder = session.config.rootpath / source.folder
+        folder = process.config.rootpath / source.folder
         files = [file for path in paths for file in find(path)]
         self.subjects = {Path(os.path.relpath(file, folder)).as_posix(): file for file in files}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -20,6 +20,7 @@ from pytest_apifuzz.plugin.documents import Document
 from pytest_apifuzz.plugin.group import Group, Job
 from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
 from pytest_apifuzz.plugin.ordering import Ordering
+from pytest_apifuzz.plugin.process import Process
 from pytest_apifuzz.plugin.workers import Workers, own_name
 from pytest_apifuzz.replay.termination import Termination
 from pytest_apifuzz.report.records import Results
@@ -28,27 +29,20 @@ from pytest_apifuzz.report.text import printable_lines
 if TYPE_CHECKING:
     from pytest_apifuzz.replay.player import ReplayResult
 
-_T = TypeVar("_T")
-
 
 class FuzzSession:
     def __init__(self, config: pytest.Config, seed: int, started: float) -> None:
-        self.config, self.started = config, started
+        self.config, self._process = config, Process(config, started)
         self.configuration = Configuration(config, seed)
-        self.results = MergedResults(config, self.configuration)
-        self._worker: dict[str, Any] = getattr(config, "workerinput", {})
-        self.is_worker = bool(self._worker)
-        self.processes: int = self._worker.get("workercount", 1)
-        self.has_fleeting_fixtures = False
-        """Whether the running item has fixtures of its own, which may reset the server or its data."""
+        self._is_worker = bool(self._process.worker_id)
+        self.results = MergedResults(config, self.configuration, is_worker=self._is_worker)
         self._optional: list[Group] = []
         self._marked: dict[str, Group] = {}
         self._running: Job | None = None
-        self._outbox: list[str] = []
         self._announced: set[Document] = set()
         self.misused = self._complete = False
         self._workers = Workers()
-        for part in self._workers, Ordering():
+        for part in self._process, self._workers, Ordering():
             config.pluginmanager.register(part)
         self._termination = Termination(self._workers.terminate)
         config.add_cleanup(self._termination.uninstall)
@@ -59,7 +53,7 @@ class FuzzSession:
     def read_options(self) -> None:
         with _as_usage_error():
             if self.configuration.asks_to_fuzz():
-                self._optional.append(document := Document(self, Source()))
+                self._optional.append(document := Document(Source(), self.configuration, self._process, self.results))
                 self._prepare(document)
                 # An xdist controller collects nothing, so it cannot wait to see what is selected.
                 if self.config.pluginmanager.has_plugin("dsession"):
@@ -67,7 +61,7 @@ class FuzzSession:
             if paths := self.configuration.base.replay:
                 from pytest_apifuzz.plugin.replays import Replays
 
-                self._optional.append(Replays(self, Source(), paths))
+                self._optional.append(Replays(Source(), self.configuration, self._process, paths))
         self._placement = Placement(self.config)
         self.config.pluginmanager.register(self._placement)
 
@@ -104,15 +98,15 @@ class FuzzSession:
         source = Source(nodeid, os.path.relpath(test.path.parent, self.config.rootpath), keywords)
         if marker.name == "apifuzz_replay":
             expect = keywords.pop("expect", "fixed")
-            return Replays(self, source, matching(marker.args, test.path.parent), expect)
+            return Replays(source, self.configuration, self._process, matching(marker.args, test.path.parent), expect)
         if marker.args:
             raise UsageError('the apifuzz marker takes keywords only, as in apifuzz(spec="openapi.yaml")')
         # A marked test's findings need its fixtures and markers, so naming it replays them in its place.
         ending = f"{test.path.name}::{nodeid.partition('::')[2]}"
         if "replay" in self.configuration.options and any(argument.endswith(ending) for argument in self.config.args):
             self._optional = [group for group in self._optional if not isinstance(group, Replays)]
-            return Replays(self, source, self.configuration.base.replay)
-        return Document(self, source)
+            return Replays(source, self.configuration, self._process, self.configuration.base.replay)
+        return Document(source, self.configuration, self._process, self.results)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> Generator[None]:
@@ -122,28 +116,23 @@ class FuzzSession:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._pytest = session
-        # pytest captures nothing just now, so this copy of the standard output still shows while an item runs.
-        self.terminal = os.fdopen(os.dup(1), "w", errors="backslashreplace")
-        self.config.add_cleanup(self.terminal.close)
         documents = [group for group in self._groups if isinstance(group, Document)]
         self._keep_results_apart(documents)
         jobs = [item.stash[JOB] for item in session.items if JOB in item.stash]
         if jobs:
             self._termination.install()
-        # A document that runs as subtests is one item, so one worker has all the work.
-        self.processes = min(self.processes, len(jobs)) or 1
+        self._process.start(len(jobs))
         jobs = [job for job in jobs if job.group in documents]
         for position, (document, operation, variant) in enumerate(jobs, 1):
             assert isinstance(document, Document)
             document.share_of_time[variant] = position / len(jobs)
-            if operation and operation not in document.selected:
-                document.selected.append(operation)
+            if operation:
+                document.selected[operation] = None
         with _as_usage_error():
             for document in documents:
                 if any(job.group is document for job in jobs):
                     self._prepare(document)
-                    if not self.config.option.collectonly and not self.is_worker:
+                    if not self.config.option.collectonly and not self._is_worker:
                         self.results.claim(document.settings)
 
     def _keep_results_apart(self, documents: list[Document]) -> None:
@@ -159,7 +148,7 @@ class FuzzSession:
 
     def _prepare(self, document: Document) -> None:
         # A worker cannot end the run from here; its first item will.
-        if not self.config.option.collectonly and not self.is_worker:
+        if not self.config.option.collectonly and not self._is_worker:
             document.prepare()
 
     @property
@@ -180,26 +169,18 @@ class FuzzSession:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._running, self.has_fleeting_fixtures = item.stash.get(JOB, None), False
+        self._running = item.stash.get(JOB, None)
         group = self._running and self._running.group
-        if self.is_worker and isinstance(group, Document) and group not in self._announced:
+        if self._is_worker and isinstance(group, Document) and group not in self._announced:
             self._announced.add(group)
-            self.publish(group, ResultsUpdate(Results(seed=group.settings.seed), is_notice=True))
-        return (yield)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[object]) -> Generator[None, object, object]:
-        # Plugins keep their own books in fixtures with private names.
-        name, module = fixturedef.argname, fixturedef.func.__module__
-        if fixturedef.scope == "function" and name != "subtests":
-            self.has_fleeting_fixtures |= not name.startswith("_") or "pytest" not in module
+            self.results.publish(group.source, ResultsUpdate(Results(seed=group.settings.seed), is_notice=True))
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, object, object]:
         result = yield
         if job := pyfuncitem.stash.get(JOB, None):
-            self.attempt(job.group, partial(job.group.run, pyfuncitem, job))
+            job.group.attempt(partial(job.group.run, pyfuncitem, job), pyfuncitem.session)
         return result
 
     def replayed(self, request: pytest.FixtureRequest) -> ReplayResult:
@@ -209,22 +190,7 @@ class FuzzSession:
         if not isinstance(group, Replays):
             pytest.fail('the apifuzz_replay fixture needs @pytest.mark.apifuzz_replay("FILE")', pytrace=False)
         values = {name: request.getfixturevalue(name) for name in FIXTURES}
-        return self.attempt(group, partial(group.result, request.node, path, values))
-
-    def attempt(self, group: Group, action: Callable[[], _T]) -> _T:
-        """Our errors fail the item with their message alone. In fuzzing they end the run: each item would meet them."""
-        try:
-            return action()
-        except (RunStopped, UsageError) as error:
-            message = group.connection.redactor.text(str(error))
-            if isinstance(group, Document):
-                self.stop()
-                self.misused |= isinstance(error, UsageError)
-        pytest.fail(printable_lines(message), pytrace=False)
-
-    def stop(self) -> None:
-        """As `pytest_runtestloop` documents."""
-        self._pytest.shouldfail = "apifuzz stopped the run"
+        return group.attempt(partial(group.result, request.node, path, values), request.session)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -232,9 +198,10 @@ class FuzzSession:
         if JOB in item.stash and report.when == "call" and isinstance(report.longrepr, tuple):
             # A skip points at the operation, not at our own source.
             report.longrepr = (item.nodeid, None, report.longrepr[2])  # type: ignore[assignment]
-        if self._outbox or (self.is_worker and JOB in item.stash and not self._introduced):
-            vars(report)["apifuzz"] = [own_name(self._worker["workerid"]), *self._outbox]
-            self._outbox, self._introduced = [], True
+        worker, unsent = self._process.worker_id, self.results.take_unsent()
+        if worker and (unsent or (JOB in item.stash and not self._introduced)):
+            vars(report)["apifuzz"] = [own_name(worker), *unsent]
+            self._introduced = True
         return report
 
     @pytest.hookimpl(tryfirst=True)
@@ -251,35 +218,25 @@ class FuzzSession:
                 leaving = (
                     not following
                     or following.group is not job.group
-                    or (following.variant != job.variant and not self.has_fleeting_fixtures)
+                    or (following.variant != job.variant and not self._process.has_fleeting_fixtures)
                 )
-                self.attempt(job.group, partial(job.group.release, leaving=leaving))
+                job.group.attempt(partial(job.group.release, leaving=leaving), item.session)
         finally:
             yield  # The fixtures go, whatever became of our clean-up.
 
     # Reporting
 
-    def publish(self, document: Document, delivery: ResultsUpdate) -> None:
-        if self.is_worker:
-            self._outbox.append(delivery.pack(document.source))
-        else:
-            self.results.add(document.source, delivery)
-
-    def receive(self, worker: str, *parcels: str) -> None:
-        if self.is_worker:
+    def receive(self, worker: str, *updates: str) -> None:
+        if self._is_worker:
             return
         self._workers.note(worker)
         self._termination.install()
         try:
-            for parcel in parcels:
-                self.results.receive(parcel, worker)
+            for update in updates:
+                self.results.receive(update, worker)
         except UsageError as error:
             self._workers.terminate()
             pytest.exit(printable_lines(f"apifuzz: {error}"), pytest.ExitCode.USAGE_ERROR)
-
-    def note_trouble(self, message: str) -> None:
-        """Something that the run goes on without, but fails for at its end."""
-        self.results.troubles.append(message)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -302,9 +259,9 @@ class FuzzSession:
             finally:
                 self.results.write()
         except (RunStopped, UsageError) as error:
-            self.note_trouble(str(error))
+            self.results.troubles.append(str(error))
         getattr(self.config, "workeroutput", {})["apifuzz_troubles"] = self.results.troubles
-        if self.misused:
+        if self.misused or any(group.misused for group in self._groups if isinstance(group, Document)):
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
             getattr(self.config, "workeroutput", {})["apifuzz_misused"] = True
         elif session.exitstatus == pytest.ExitCode.OK and (self.results.troubles or self.results.falls_short):

@@ -157,16 +157,31 @@ def test_a_run_without_apifuzz_imports_next_to_nothing(project):
     assert not modules & {"pydantic", "requests", "yaml", "hypothesis", "jsonschema_rs", "click", "referencing"}
 
 
-def test_pytest_does_not_spend_time_rewriting_our_asserts(project):
-    project.write("test_loader.py", "def test_it():\n import pytest_apifuzz.errors as e\n print(e.__loader__)")
-    command = [sys.executable, "-m", "pytest", "-s", "-pno:asyncio"]
-    assert "SourceFileLoader" in subprocess.check_output(command, cwd=project.path, text=True)
+LOADERS = """
+import sys
+from pytest_apifuzz import Unique
+
+def pytest_sessionfinish():
+    import hypothesis.core, pytest_apifuzz.engine.budget
+    loaded = hypothesis.core, pytest_apifuzz.engine.budget, sys.modules[Unique.__module__]
+    print("\\nloaders:", *(type(module.__loader__).__name__ for module in loaded))
+"""
 
 
-def test_nor_those_of_hypothesis_in_a_run_of_ours(project):
-    project.write("conftest.py", "def pytest_sessionfinish():\n import hypothesis.core as c\n print(c.__loader__)")
+def test_pytest_does_not_spend_time_rewriting_our_asserts_or_those_of_hypothesis(project):
+    project.write("conftest.py", LOADERS)
     command = [sys.executable, "-m", "pytest", "-pno:asyncio", SPEC, "--collect-only"]
-    assert "SourceFileLoader" in subprocess.check_output(command, cwd=project.path, text=True)
+    assert "loaders:" + 3 * " SourceFileLoader" in subprocess.check_output(command, cwd=project.path, text=True)
+
+
+def test_a_run_without_apifuzz_has_no_finder_of_ours(project):
+    project.write("conftest.py", "from pytest_apifuzz import Unique")
+    project.write("test_it.py", "import sys\ndef test_it(): print('finders:', *(f.__module__ for f in sys.meta_path))")
+    output = subprocess.check_output(
+        [sys.executable, "-m", "pytest", "-s", "-pno:asyncio"], cwd=project.path, text=True
+    )
+    finders = output.partition("finders:")[2].splitlines()[0]
+    assert ("_pytest.assertion" in finders, "apifuzz" in finders) == (True, False)
 
 
 def test_collecting_does_not_import_the_engine(project):
