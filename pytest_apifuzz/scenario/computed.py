@@ -54,21 +54,21 @@ _PIPES: dict[str, Callable[[Any, int], str]] = {
 }
 
 
-class _Node(NamedTuple):
+class _Term(NamedTuple):
     kind: str
     word: str = ""
-    operands: tuple[_Node, ...] = ()
+    operands: tuple[_Term, ...] = ()
     number: int = 0
 
 
-class Field(NamedTuple):
-    bindings: tuple[tuple[str, _Node], ...]
-    result: _Node
+class ComputedField(NamedTuple):
+    bindings: tuple[tuple[str, _Term], ...]
+    result: _Term
     names: frozenset[str]
 
 
 @lru_cache(maxsize=1024)
-def parse_field(source: str) -> Field:
+def parse_field(source: str) -> ComputedField:
     """Raises `ValueError`."""
     try:
         return _Parser(source).field()
@@ -83,7 +83,7 @@ class _Parser:
         if len(self._tokens) > _MOST_TOKENS:
             raise ValueError(f"more than {_MOST_TOKENS} words and signs")
 
-    def field(self) -> Field:
+    def field(self) -> ComputedField:
         bindings = []
         while self._tokens[1:2] == ["="] and _NAME.fullmatch(self._tokens[0]):
             name, _ = self._next(), self._next()
@@ -92,25 +92,25 @@ class _Parser:
         result = self._sum()
         if self._tokens:
             raise ValueError(f"unexpected {self._next()!r}")
-        return Field(tuple(bindings), result, frozenset(self._names))
+        return ComputedField(tuple(bindings), result, frozenset(self._names))
 
-    def _sum(self) -> _Node:
+    def _sum(self) -> _Term:
         operands = [self._piped()]
         while self._accept("+"):
             operands.append(self._piped())
-        return operands[0] if len(operands) == 1 else _Node("join", operands=tuple(operands))
+        return operands[0] if len(operands) == 1 else _Term("join", operands=tuple(operands))
 
-    def _piped(self) -> _Node:
+    def _piped(self) -> _Term:
         node = self._operand()
         while self._accept("|"):
             word, colon, count = self._next().partition(":")
             pipe = word + ":N" * bool(colon)
             if pipe not in _PIPES:
                 raise ValueError(f"unknown pipe {word!r}; {nearest(word, _PIPES)}")
-            node = _Node("pipe", pipe, (node,), _count(count) if colon else 0)
+            node = _Term("pipe", pipe, (node,), _count(count) if colon else 0)
         return node
 
-    def _operand(self) -> _Node:
+    def _operand(self) -> _Term:
         token = self._next()
         word, colon, argument = token.partition(":")
         if token == "(":
@@ -118,31 +118,31 @@ class _Parser:
             self._expect(")")
             return node
         if re.fullmatch(QUOTED, token):
-            return _Node("literal", json.loads(token))
+            return _Term("literal", json.loads(token))
         if not _NAME.fullmatch(word):
             raise ValueError(f"unexpected {token!r}")
         if colon and word == "randomHex":
-            return _Node(word, number=_count(argument))
+            return _Term(word, number=_count(argument))
         if colon and word not in _LOOK_UPS:
             raise ValueError(f"unknown look-up {word!r}; {nearest(word, (*_LOOK_UPS, 'randomHex'))}")
         if colon:
-            return _Node(word, argument)
+            return _Term(word, argument)
         if self._accept("("):
             return self._call(word)
         self._names.add(word)
-        return _Node("name", word)
+        return _Term("name", word)
 
-    def _call(self, function: str) -> _Node:
+    def _call(self, function: str) -> _Term:
         if function not in _FUNCTIONS:
             raise ValueError(f"unknown function {function!r}; {nearest(function, _FUNCTIONS)}")
-        arguments: list[_Node] = []
+        arguments: list[_Term] = []
         while not self._accept(")"):
             if arguments:
                 self._expect(",")
             arguments.append(self._sum())
         if len(arguments) != _FUNCTIONS[function][0]:
             raise ValueError(f"{function} takes {_FUNCTIONS[function][0]} argument(s)")
-        return _Node("call", function, tuple(arguments))
+        return _Term("call", function, tuple(arguments))
 
     def _next(self) -> str:
         if not self._tokens:
@@ -192,9 +192,9 @@ def inputs_of(expr: Expr, step: Step) -> set[Input]:
     """Names that the step binds are followed to what they stand for."""
     bound = {name: node for each in expressions(step) for name, node in parse_field(each.source).bindings}
     found: set[Input] = set()
-    seen: set[tuple[_Node, str]] = set()
+    seen: set[tuple[_Term, str]] = set()
 
-    def visit(node: _Node, use: Literal["plain", "hashed", "key"]) -> None:
+    def visit(node: _Term, use: Literal["plain", "hashed", "key"]) -> None:
         if (node, use) in seen:
             return
         seen.add((node, use))
@@ -249,7 +249,7 @@ class _Values(dict[str, Any]):
 
     def __init__(self, step: Step, variables: Mapping[str, Any], fill: Fill) -> None:
         self._variables, self._fill = variables, fill
-        self._nodes: dict[str, _Node] = {}
+        self._nodes: dict[str, _Term] = {}
         self._pending: list[str] = []
         self.step = map_texts(step, self._numbered)
 
@@ -275,7 +275,7 @@ class _Values(dict[str, Any]):
         self._pending.pop()
         return self[name]
 
-    def _evaluate(self, node: _Node) -> Any:
+    def _evaluate(self, node: _Term) -> Any:
         operands = [self._evaluate(operand) for operand in node.operands]
         match node.kind:
             case "literal":

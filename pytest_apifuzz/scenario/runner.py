@@ -179,11 +179,11 @@ class Runner:
         """Send, and send again for as long as the best answer may be a passing one."""
         identity, recorded = step.identity, step.recorded and step.recorded.status
         credentials, key = self.credentials[identity], operation or f"{requests[0].method} {requests[0].path}"
-        retried, refreshed = 0, False
+        retried, refreshed, outdated = 0, False, False
         while True:
             self._pace(len(requests))
             allowed, started = min(timeout, max(self._seconds_left(), _SHORTEST_TIMEOUT)), time.time()
-            responses = self.transport.send_all(requests, credentials, allowed)
+            grant, responses = credentials.grant, self.transport.send_all(requests, credentials, allowed)
             statuses = tuple(sorted(response.status for response in responses)) if requests[1:] else ()
             exchanges = [
                 Exchange(request, response, identity, operation, origin, sequence, started, statuses=statuses)
@@ -200,6 +200,9 @@ class Runner:
                 for observe in self.observers:
                     observe(exchange)
             self._pace(len(requests) - 1)  # Any second that holds the copies must hold that many fewer others.
+            if response.status == 401 and credentials.grant != grant and not outdated:
+                outdated = True  # Another lane has logged in meanwhile, and a second login might end that one.
+                continue
             if response.status == 401 and not refreshed and self._refresh(identity, key):
                 refreshed = True
                 continue

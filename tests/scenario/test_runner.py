@@ -11,8 +11,10 @@ from pytest_apifuzz.scenario.guards import selection_guard
 from pytest_apifuzz.scenario.model import Claim, Configured, Expr, JsonBody, Save, Scenario, Step, Template, Unique
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.spec.reader import load_api
+from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request
 from tests.runners import mirror, runner_on
+from tests.servers import serve
 
 GET = Step("GET", "/")
 
@@ -210,3 +212,21 @@ def test_a_stop_after_a_wait_that_ran_out_says_so(pauses):
     steps = Step("POST", "/", wait=0.01, save={"id": Save(json="$.id")}), Step("GET", Template(("/", Expr("id"))))
     with runner_on(scripted(202)) as runner:
         assert "no finished resource within 0.01 s" in runner.run(Scenario(steps)).stopped
+
+
+def test_lanes_that_are_refused_together_log_in_once():
+    tokens, statuses = [], []
+
+    def log_in():
+        tokens.append(f"Bearer secret-token-{len(tokens)}")
+        return {"Authorization": tokens[-1]}
+
+    def app(environ, start_response):
+        start_response("200 OK" if environ["HTTP_AUTHORIZATION"] in tokens[1:][-1:] else "401 Unauthorized", [])
+        return []
+
+    with serve(app) as url, runner_on(url, log_in) as runner:
+        lanes.run(
+            [lambda: statuses.append(runner.send(Step("GET", "/")).response.status)] * 4, lambda: 4, in_order=True
+        )
+    assert (statuses, len(tokens)) == ([200] * 4, 2)
