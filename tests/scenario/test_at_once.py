@@ -16,7 +16,7 @@ from starlette.testclient import TestClient
 
 from pytest_apifuzz import AcceptedCopies, Plan
 from pytest_apifuzz.errors import Forbidden, UsageError
-from pytest_apifuzz.replay import native
+from pytest_apifuzz.formats import native
 from pytest_apifuzz.replay.player import play
 from pytest_apifuzz.scenario.model import Scenario, Step
 from pytest_apifuzz.wire.redaction import Redactor
