@@ -36,7 +36,7 @@ from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
 
-_REACH_SHARES = (0.8, 0.5, 0.35)
+_REACH_SHARES = (0.88, 0.5, 0.35)
 """Of a time budget: when each round of the reach pass must end."""
 _OVERRUN = 0.04
 """Of a time budget, for the last confirmations and clean-up."""
@@ -64,7 +64,10 @@ class Run:
         self._memory = memory = Memory(graph, parts.value_providers, parts.response_processors)
         self._testing: Operation | None = None
         self._sender = Sender(api, settings, memory, processes=processes, is_due=lambda op: op is self._testing)
-        self._resources, self._judge = Resources(self._sender, memory), Judge(settings, self._sender, parts.oracles)
+        self._resources, self._judge = (
+            Resources(self._sender, memory, timed=deadline is not None),
+            Judge(settings, self._sender, parts.oracles),
+        )
         last_moment = TimeLimit(until + overrun / 2)
         self._investigator = Investigator(self._resources, memory, self._judge, self._found, last_moment)
         self._log, self._health = ReachLog(), self._sender.health

@@ -15,6 +15,7 @@ from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import lanes
 
 _MOST_STUBBORN = 500
+_SLOW_SECONDS = 0.3
 
 
 @dataclass
@@ -28,9 +29,12 @@ class _Alike:
 
 
 class Ledger:
-    def __init__(self, remover: Remover, let_settle: Callable[[Played, float], object]) -> None:
+    def __init__(self, remover: Remover, let_settle: Callable[[Played, float], object], *, timed: bool) -> None:
         """`let_settle` waits until a write about this resource, made at this time, has become visible."""
         self._remover, self._let_settle = remover, let_settle
+        self._slow_seconds = _SLOW_SECONDS if timed else math.inf
+        self._slow: set[Operation] = set()
+        """Against the clock, what these creates make is left to go with its parent."""
         self._created: dict[Played, Played | None] = {}
         """Each with its last update, which may have changed its key."""
         self._stubborn: dict[Played, Played | None] = {}
@@ -78,6 +82,9 @@ class Ledger:
             self._note_deleted(made)
         self._deleted.add(made)
         self._created.pop(made, None)
+        self._orphan_children(made)
+
+    def _orphan_children(self, made: Played) -> None:
         for child in [other for other in self._created if made in _parents(other)]:
             self._orphans[child] = self._created.pop(child)
 
@@ -88,9 +95,14 @@ class Ledger:
         for made in [made for made in reversed(self._created) if wanted(made)]:
             if made not in self._created:  # another lane has deleted its parent
                 continue
+            if (operation := made.case.operation) in self._slow and any(one in self._created for one in _parents(made)):
+                continue
             age = time.time() - made.exchange.started
-            why, operation = self._remover.delete(made, self._created[made]), made.case.operation
-            update = self._created.pop(made, None)
+            why, update = self._remover.delete(made, self._created[made]), self._created.pop(made, None)
+            if not why and time.time() - made.exchange.started - age > self._slow_seconds:
+                self._slow.add(operation)
+            if not why and self._slow:
+                self._orphan_children(made)
             if not why:
                 self._note_deleted(made)
                 self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
@@ -112,6 +124,7 @@ class Ledger:
 
     def insist(self) -> None:
         """What was in use or too new, and so could not be deleted earlier, gets a second try."""
+        self.delete(lambda made: True)
         self._try_again()
         for operation, deleted in list(self._unverified.items()):
             if operation not in self._survives_delete:

@@ -36,7 +36,7 @@ _STOCK = 24
 
 
 class Resources:
-    def __init__(self, sender: Sender, memory: Memory) -> None:
+    def __init__(self, sender: Sender, memory: Memory, *, timed: bool) -> None:
         self._sender, self._memory = sender, memory
         self._live: Live = {}
         self._own: WeakSet[Played] = WeakSet()
@@ -51,7 +51,7 @@ class Resources:
         self._sequence = ""
         self._name_places: defaultdict[Words, set[Pointer]] = defaultdict(set)
         self._used_names: set[int] = set()
-        self.ledger = Ledger(Remover(memory, self._send_about), self._let_settle)
+        self.ledger = Ledger(Remover(memory, self._send_about), self._let_settle, timed=timed)
 
     @property
     def isolated(self) -> bool:
