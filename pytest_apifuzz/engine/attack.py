@@ -30,8 +30,6 @@ class Attack:
         names, phases = probe.settings.strategy, probe.settings.phases
         chosen = [s for s in strategies if s.phase in phases and (not names or s.name in names)]
         self._turns = [_Turn(s, getattr(s, "share", 1), getattr(s, "divides", None)) for s in chosen]
-        self._busy: set[Probe] = set()
-        """The lanes that are at work on any strategy but the last."""
 
     def run(self, overlap: Overlap, more_probes: Callable[[], Sequence[Probe]]) -> None:
         """`more_probes` gives those for the other lanes."""
@@ -66,17 +64,17 @@ class Attack:
                 turn.budget = self._start(turn, overlaps=overlaps)
             elif not turn.divides:
                 continue
-            self._busy |= {probe} if turn is not self._turns[-1] else set()
             probe.run(turn.strategy, turn.budget)
-            self._busy.discard(probe)
         if overlaps:
+            # Fuzzing may run out of cases early. The others go on from where their share ended.
+            for turn in turns if probe.settings.time else ():
+                if turn.divides and turn.budget and not (self._budget.spent or probe.inquiry.has_postponed):
+                    probe.run(turn.strategy, self._budget)
             probe.tidy()
 
     def _start(self, turn: _Turn, *, overlaps: bool) -> Budget:
         self._progress(f"{self._probe.operation.label}: {turn.strategy.name}")
         budget = self._budget.share(turn.share / sum(other.share for other in self._turns if not other.budget))
         if overlaps and not turn.divides:  # it keeps no other strategy waiting
-            budget.time = self._budget.time.share(0.8)
-        elif overlaps and turn is self._turns[-1]:  # the test lasts until the slowest lane is done anyway
-            budget.is_extended = lambda: bool(self._busy)
+            budget.time = self._budget.time
         return budget

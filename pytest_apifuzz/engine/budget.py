@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,10 @@ class Budget:
     cases: float = math.inf
     time: TimeLimit = TimeLimit()
     parent: Budget | None = None
-    is_extended: Callable[[], bool] = field(default=lambda: False)
-    """While this is true, its time is not up."""
 
     @property
     def spent(self) -> bool:
-        return self.cases <= 0 or (self.time.is_up and not self.is_extended())
+        return self.cases <= 0 or self.time.is_up
 
     def spend(self, cases: int = 1) -> None:
         self.cases -= cases

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -28,6 +29,7 @@ from pytest_apifuzz.model.refs import Played, fingerprint
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import Phase, Settings
+from pytest_apifuzz.wire import lanes
 
 _BROKEN_CHAIN = (301, 307, 308, 403, 404, 409, 410, 412, 423)
 _REFUSALS = (400, 403, 404, 409, 422)
@@ -170,7 +172,7 @@ class Probe:
             self._is_too_slow = True
             return None
         try:
-            played = self._resources.play(case, self._origin, doubted)
+            played = self._resources.play(case, self._origin, doubted, self._until)
         except (Forbidden, Unsendable):
             return None
         except Blocked as blocked:
@@ -186,8 +188,13 @@ class Probe:
     def prepare(self, case: Case) -> Played | None:
         """Send a case that only prepares a test, and so does not count as one."""
         with suppress(Blocked, Forbidden, Unsendable):
-            return None if self.test.time.is_up else self._resources.play(case, "setup")
+            return None if self.test.time.is_up else self._resources.play(case, "setup", until=self._until)
         return None
+
+    @property
+    def _until(self) -> float:
+        """A lane does not finish its sequence when the time is up, because all the others would wait for it."""
+        return self.test.time.until if lanes.are_running() else math.inf
 
     def _can_afford(self, case: Case) -> bool:
         """Slow set-up would take the time of later tests. For a read it may cost more, since they can share it."""

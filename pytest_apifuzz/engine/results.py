@@ -35,6 +35,8 @@ class Finding:
     changes: tuple[str, ...]
     """How the request differs from one that passed, in words."""
     reproduced: bool
+    signature: str = ""
+    """That of its fault."""
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,5 @@ class Outcome:
     """Why the operation never succeeded."""
     tested: bool = False
     """Whether it succeeded and was then attacked undisturbed, so that a bug which was not seen may be gone."""
+    status: int = 0
+    """That of the answer which `blocker` tells of."""

@@ -112,7 +112,7 @@ class Run:
             disturbed = self.stopped or operation in self._health.postponed or operation in self._sender.harmful()
             return Outcome(True, findings, tested=attacked and not disturbed)
         self.blockers[operation.label] = self._blocker(operation)
-        return Outcome(False, findings, self.blockers[operation.label])
+        return self._blocked(operation, findings)
 
     def _reach_pass(self) -> None:
         """A blocked operation gets another try, with more effort, once the others have had theirs."""
@@ -310,7 +310,11 @@ class Run:
     def unfinished(self) -> dict[Operation, Outcome]:
         """What is known of the operations whose tests a stopped run will not get to."""
         reached, waiting = self._health.reached, self._schedule.waiting.values() if self.stopped else ()
-        return {op: Outcome(op in reached, blocker=None if op in reached else self._blocker(op)) for op in waiting}
+        return {op: Outcome(True) if op in reached else self._blocked(op) for op in waiting}
+
+    def _blocked(self, operation: Operation, findings: tuple[Finding, ...] = ()) -> Outcome:
+        furthest = self._log.furthest.get(operation)
+        return Outcome(False, findings, self._blocker(operation), status=furthest.response.status if furthest else 0)
 
     def _blocker(self, operation: Operation) -> str:
         untried = f"{'the run stopped' if self.stopped else 'the time was up'} before it was tried"

@@ -156,15 +156,17 @@ class Investigator:
     ) -> None:
         fault, label = candidate.fault, candidate.operation.label
         changes = tuple(_describe(edit, candidate.change) for edit in edits)
-        summary = fault.summary
+        summary, check = fault.summary, dict(fault.check)
         if fault.oracle in CRASHES:
             earlier = ", ".join(dict.fromkeys(step.operation.label for step in played.case.after))
             causes = [*changes[:3], *filter(None, [candidate.circumstance])]
             summary += f" when {' and '.join(causes)}" if causes else ""
             summary += f" (after {earlier})" if candidate.circumstance and earlier else ""
+            # The exception is known only in process, so a known bug is also recognised by what brings it about.
+            if trigger := [*sorted(fields), *([f"after {earlier}".strip()] if candidate.circumstance else [])]:
+                check |= {"trigger": trigger} | ({"site": crash.site} if (crash := played.response.crash) else {})
         identity = [label, fault.oracle, fault.signature, *sorted(fields)]
         group = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
-        check = dict(fault.check)
         if candidate.relation:
             check = {"bug_if": candidate.relation(played).stored()} | ({"settle": True} if candidate.settled else {})
         field = fault.field or (spell(edits[0].pointer) if len(edits) == 1 and fault.oracle in CRASHES else None)
@@ -173,7 +175,7 @@ class Investigator:
         exchanges = tuple(step.exchange for step in played.chain())
         scenario = past_the_cache(script(played, claim)) if candidate.settled else script(played, claim)
         self._reported.add((candidate.operation, fault.oracle))
-        self._report(Finding(name, claim, scenario, exchanges, changes, reproduced))
+        self._report(Finding(name, claim, scenario, exchanges, changes, reproduced, fault.signature))
 
 
 def _shrinking(time: TimeLimit) -> TimeLimit:

@@ -36,7 +36,8 @@ class Overlap:
         """How many are worth starting now. Without a time budget, timing must not decide what is sent."""
         if not self._is_timed:
             return self._most
-        return self._limit if self._is_chosen or self.usual_seconds >= _WORTHWHILE_SECONDS else 1
+        # A few more than may send, so that a request is ready while we compute or when a lane ends.
+        return self._limit * 3 // 2 if self._is_chosen or self.usual_seconds >= _WORTHWHILE_SECONDS else 1
 
     @property
     def usual_seconds(self) -> float:

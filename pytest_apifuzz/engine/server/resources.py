@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import time
 import uuid
 from collections import defaultdict, deque
@@ -101,14 +102,16 @@ class Resources:
             with suppress(Blocked, Forbidden, Unsendable):
                 self._stock.fill(create, needs, size if memory.routes.may_create(operation) else 0, send)
 
-    def play(self, case: Case, origin: str, doubted: Callable[[Played], bool] | None = None) -> Played:
-        """Send the case, after those of its prerequisites that do not exist now.
+    def play(
+        self, case: Case, origin: str, doubted: Callable[[Played], bool] | None = None, until: float = math.inf
+    ) -> Played:
+        """Send the case, after those of its prerequisites that do not exist now. Nothing is sent after `until`.
 
         While its answer is `doubted`, the last reads are sent again, until the writes have had time to settle.
         """
 
         def perform() -> Played:
-            played = self._perform(case, self._live, origin, sent)
+            played = self._perform(case, self._live, origin, sent, until)
             if not doubted:
                 return played
             seconds = self._sender.settle_seconds(*(step.case.operation for step in played.chain()))
@@ -185,13 +188,15 @@ class Resources:
         fresh = played.case.set(("header", NO_CACHE[0]), NO_CACHE[1])
         return replace(self._sender.send(fresh, needs, origin, self._sequence), case=played.case)
 
-    def _perform(self, case: Case, live: Live, origin: str, sent: list[Played]) -> Played:
+    def _perform(self, case: Case, live: Live, origin: str, sent: list[Played], until: float = math.inf) -> Played:
         needs = {}
         for needed in prerequisites(case):
-            needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent)
+            needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent, until)
             if not needs[needed].succeeded and needed not in case.after:
                 raise Blocked(live.pop(needed))
             self._sender.jobs.finish(needs[needed])
+        if time.monotonic() > until:
+            raise Forbidden("the time is up")
         if origin == "setup" and case.copies == 1 and self.is_slow(case.operation):
             self._stock_up(case, needs)
             if ordered := self._stock.take(case, needs):
