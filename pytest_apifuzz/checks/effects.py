@@ -55,8 +55,9 @@ def same_record(resource: Resource, read: Case, later: Case) -> Same:
 
 def takes_effect(resource: Resource, disguised: Callable[[Case], Case]) -> bool | None:
     """Whether the update or delete under test, in disguise, changes what its owner reads. None if we cannot tell."""
-    operation = resource.operation
-    if resource.role == "create" or (operation.method == "POST" and operation.route.rstrip("/").endswith("}")):
+    operation, is_item = resource.operation, resource.operation.route.rstrip("/").endswith("}")
+    is_part = resource.role == "action" and not is_item
+    if resource.role == "create" or is_part or (operation.method == "POST" and is_item):
         return None
     with suppress(Unavailable):
         before, after = resource.read(), resource.read()

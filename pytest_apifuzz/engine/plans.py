@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
@@ -13,6 +13,7 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource, Unavailable, sequence_of
 from pytest_apifuzz.engine.server.settling import Cached
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import Played, ancestry
 from pytest_apifuzz.oracles.model import Fault
@@ -41,7 +42,7 @@ class Check(Protocol):
 
     name: str
 
-    def plans(self, resource: Resource) -> Iterable[Plan]: ...
+    def plans(self, resource: Resource) -> Iterable[Plan] | Plan | None: ...
 
 
 @dataclass
@@ -61,8 +62,20 @@ class RunChecks:
                     _run(check, probe)
 
 
+def idle_checks(checks: Sequence[Check], memory: Memory) -> Iterator[str]:
+    """A note for each of the user's checks that was asked and never had anything to send."""
+    for check in checks:
+        if memory.facts.get(("planned", check.name)) is False and not type(check).__module__.startswith(
+            "pytest_apifuzz."
+        ):
+            yield f"the check {check.name!r} gave no plan; it may have asked a resource for what the API does not have"
+
+
 def _run(check: Check, probe: Probe) -> None:
-    for plan in check.plans(Resource.of(probe)):
+    probe.memory.facts.setdefault(("planned", check.name), False)
+    plans = check.plans(Resource.of(probe))
+    for plan in [plans] if isinstance(plans, Plan) else plans or ():
+        probe.memory.facts["planned", check.name] = True
         summary = plan.summary or (inspect.getdoc(check) or check.name).partition("\n")[0]
         _try(plan, Fault(check.name, summary, plan.field or "", plan.field), probe)
         if probe.exhausted:

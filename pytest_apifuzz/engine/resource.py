@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.server.provenance import is_fresh
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
-from pytest_apifuzz.knowledge.addressing import key_place, name_place, whole_subject
+from pytest_apifuzz.knowledge.addressing import key_place, name_place, subject, whole_subject
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, positions, shape, shared_variables
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.model.case import Case, Change, Pointer
@@ -50,7 +50,7 @@ class Resource:
             role = "delete" if deletes(operation) else "read" if asks else "action" if destroys(operation) else "update"
         elif memory.routes.may_create(operation):
             made, role = made or base.copy(), "action" if made else "create"
-        return cls(probe, made, base, probe.test.fullest, role)
+        return cls(probe, made or subject(base), base, probe.test.fullest, role)
 
     # Steps
 

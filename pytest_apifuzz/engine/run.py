@@ -18,6 +18,7 @@ from pytest_apifuzz.engine.findings.judge import Judge
 from pytest_apifuzz.engine.findings.script import script
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.parts import Parts
+from pytest_apifuzz.engine.plans import idle_checks
 from pytest_apifuzz.engine.probe import OperationTest, Probe
 from pytest_apifuzz.engine.reach import ATTEMPTS, Reacher
 from pytest_apifuzz.engine.reach_log import ReachLog
@@ -273,6 +274,7 @@ class Run:
                 self._resources.clear()
             self._resources.ledger.abandon()
             notes = [f"{operation.label}: {what}. Exclude it." for operation, what in self._sender.harmful().items()]
+            notes += idle_checks(self._parts.checks, self._memory)
             # These go first: the summary shows only a few notes.
             self.notes[:0] = [
                 note for note in (*notes, *self._health.notes(), *self._investigator.notes()) if note not in self.notes

@@ -70,6 +70,11 @@ def test_a_relation_about_a_step_that_is_not_sent_is_a_usage_error(project):
     result.stdout.fnmatch_lines(["*'gone' has a plan whose `bug_if` names a step that it does not send"])
 
 
+def test_a_check_that_never_gives_a_plan_is_pointed_out(project):
+    project.write("conftest.py", CHECK.format(steps="[before, resource.update(), delete, after]"))
+    project.fuzz("--apifuzz-phases=reach,sequences").stdout.fnmatch_lines(["the check 'gone' gave no plan*"])
+
+
 @pytest.mark.parametrize("path", CHECKS, ids=lambda path: path.stem)
 def test_a_built_in_check_uses_only_what_users_get(path):
     imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
