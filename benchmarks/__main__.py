@@ -25,11 +25,11 @@ def table(title, header, rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def fuzz_service(tool, cases, seed):
+def fuzz_service(tool, cases, seed, resources=service.RESOURCES):
     """Requests, distinct requests, CPU seconds, CPU milliseconds per distinct request, and peak megabytes."""
-    app = Counted(service.create_app())
+    app = Counted(service.create_app(resources))
     with TemporaryDirectory() as folder, serve(app) as url:
-        Path(folder, "openapi.json").write_text(json.dumps(service.document()))
+        Path(folder, "openapi.json").write_text(json.dumps(service.document(resources)))
         usage, _ = tool.fuzz(folder, "openapi.json", url, [f"Authorization: {service.TOKEN}"], cases, seed)
     if len(app.distinct) < 30:
         sys.exit(f"{tool.name} sent next to nothing:\n{usage.output[-3000:]}")
@@ -39,8 +39,8 @@ def fuzz_service(tool, cases, seed):
 def service_table(title, runs, seeds):
     """Returns the medians of each run."""
     figures = {
-        name: [median(column) for column in zip(*(fuzz_service(tool, cases, seed) for seed in seeds), strict=True)]
-        for name, (tool, cases) in runs.items()
+        name: list(map(median, zip(*(fuzz_service(tool, cases, seed, *rest) for seed in seeds), strict=True)))
+        for name, (tool, cases, *rest) in runs.items()
     }
     header = ["", "Requests", "Distinct", "CPU, s", "CPU per distinct request, ms", "Peak memory, MB"]
     formats = ",.0f", ",.0f", ".1f", ".2f", ".0f"
@@ -58,6 +58,12 @@ def scale(options):
     runs = {f"{cases:,} cases": (Apifuzz(), cases) for cases in (options.cases, 10 * options.cases)}
     few, many = service_table("Ten times the cases", runs, options.seeds[:1])
     print(f"\nCPU per request: {many[3] / few[3] - 1:+.0%}. Peak memory: {many[4] / few[4] - 1:+.0%}.")
+
+
+def growth(options):
+    runs = {f"{count:,} operations": (Apifuzz(), 5, service.many_resources(count)) for count in (200, 2000)}
+    few, many = service_table("Ten times the operations, with 5 cases each", runs, options.seeds)
+    print(f"\nCPU: {many[2] / few[2]:.1f} times as much, for {many[0] / few[0]:.1f} times the requests.")
 
 
 def overlap(options):
@@ -142,7 +148,7 @@ def peer(options):
 
 
 if __name__ == "__main__":
-    measures = {function.__name__: function for function in (cpu, bugs, scale, overlap, jobs, collect, idle)}
+    measures = {function.__name__: function for function in (cpu, bugs, scale, growth, overlap, jobs, collect, idle)}
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"of {', '.join(measures)}; default all")
     parser.add_argument("--schemathesis", type=Path, metavar="ST", help="its executable; default: install it")
@@ -154,7 +160,7 @@ if __name__ == "__main__":
         parser.error(f"unknown measure {unknown.pop()}")
     options.seeds = range(1, options.runs + 1)
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores")
-    if {"cpu", "bugs", "scale"} & set(options.measures or measures):
+    if {"cpu", "bugs", "scale", "growth"} & set(options.measures or measures):
         fuzz_service(Apifuzz(), 2, 0)  # Leaves the byte code that an installation would have.
     for name in options.measures or measures:
         measures[name](options)

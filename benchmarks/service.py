@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import random
 
 import jsonschema_rs
 from flask import Flask, abort, request
@@ -50,7 +51,14 @@ QUERY = {
 }
 
 
-def document():
+def many_resources(operations):
+    """The six kinds of resource over and over, under made-up names, so that the service has this many operations."""
+    syllables = ["".join(pair) for pair in itertools.product("bdfgklmnprtvz", "aou")]
+    names = random.Random(1).sample(list(itertools.product(syllables, repeat=3)), operations // 5)
+    return {"".join(name) + "ks": new for name, new in zip(names, itertools.cycle(RESOURCES.values()))}
+
+
+def document(resources=RESOURCES):
     def content(schema):
         return {"application/json": {"schema": schema}}
 
@@ -61,7 +69,7 @@ def document():
         return {"responses": {status: success, "4XX": refusal}, **sent, **rest}
 
     paths = {}
-    for name, new in RESOURCES.items():
+    for name, new in resources.items():
         stored, key = {**new, "properties": {"id": ID, **new["properties"]}}, f"{name[:-1]}Id"
         search = [{"name": word, "in": "query", "schema": schema} for word, schema in QUERY.items()]
         paths[f"/{name}"] = {
@@ -83,11 +91,11 @@ def document():
     }
 
 
-def create_app():
+def create_app(resources=RESOURCES):
     app, ids = Flask(__name__), itertools.count(1)
-    tables = {name: {} for name in RESOURCES}
-    validators = {name: jsonschema_rs.validator_for(new, validate_formats=True) for name, new in RESOURCES.items()}
-    resource = f"<any({', '.join(RESOURCES)}):name>"
+    tables = {name: {} for name in resources}
+    validators = {name: jsonschema_rs.validator_for(new, validate_formats=True) for name, new in resources.items()}
+    resource = f"<any({', '.join(resources)}):name>"
 
     def checked(name):
         try:
