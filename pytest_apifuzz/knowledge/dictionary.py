@@ -79,6 +79,7 @@ class Dictionary:
         self._qualifiable = qualifiable
         self._by_case: dict[Case, list[KnownValue]] = {}
         self._index: defaultdict[object, list[KnownValue]] = defaultdict(list)
+        self._creates_with: Counter[Words] = Counter()
         self._mentioned: set[tuple[object, ...]] = set()
         self._merits: Callable[[Slot], dict[KnownValue, float]] = lru_cache(maxsize=64)(lambda slot: {})
         self._credit: Counter[tuple[object, ...]] = Counter()
@@ -132,7 +133,10 @@ class Dictionary:
         mention = (entry.name, entry.holders, entry.sample)
         if entry.created or (isinstance(entry.sample, str | int) and mention not in self._mentioned):
             self._mentioned.add(mention)
-            keys.append(entry.name.words)
+            # Hundreds of creates may show a `name`. The later ones are found only by what it is the name of.
+            self._creates_with[entry.name.words] += entry.created
+            keys += [entry.name.words] if self._creates_with[entry.name.words] <= _PER_INDEX else []
+            keys += dict.fromkeys((entry.name.words, holder[-1][:3]) for holder in entry.holders if entry.created)
             if entry.name.key:
                 keys += {("about", word[:3]) for subject in entry.subjects for word in subject}
         for key in keys:
@@ -150,6 +154,7 @@ class Dictionary:
         """Entries that may suit the slot, unsorted. All those of the cases `near` are considered."""
         keys: list[object] = [slot.name.words, slot.operation.label, slot.operation.operation_id]
         keys += [("about", kind[-1][:3]) for kind, _ in slot.wanted if kind]
+        keys += [(slot.name.words, word[:3]) for word in slot.context[-1:]]
         if slot.collection is not None:
             keys += [("at", slot.collection), ("at", (*slot.collection, "{}"))]
         elif slot.wants_version:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
@@ -38,21 +39,26 @@ class Memory:
         self.rejected_fields, self.crash_hints = RejectedFields(), CrashHints()
         self.recipes: dict[Operation, list[Case]] = {}
         """The smallest request that worked and, for a create, the fullest."""
+        self.retired = 0
+        """Grows whenever a case stops being a recipe."""
         self.successes: dict[Operation, Played] = {}
         self.facts: dict[Hashable, Any] = {}
         """What strategies and checks have found out and need not ask again."""
         self._answer_201: set[Operation] = set()
         self._addresses: dict[tuple[Case, str], list[tuple[Case, PathValues]]] = {}
+        self._without_address: list[tuple[Case, str]] = []
 
     def remember(
         self, smallest: Played, fullest: Played | None, finish: Callable[[Played], None] = lambda _: None
     ) -> None:
         """`finish` waits for a result that the server makes in the background."""
         successes = [smallest, fullest] if fullest else [smallest]
+        self.retired += smallest.case.operation in self.recipes
         self.recipes[smallest.case.operation] = [played.case for played in successes]
         self.successes[smallest.case.operation] = smallest
         self.binder.credit(smallest.case)
-        self._addresses = {key: found for key, found in self._addresses.items() if found}
+        while self._without_address:  # what is known now may give them one
+            self._addresses.pop(self._without_address.pop(), None)
         for played in [] if destroys(smallest.case.operation) else successes:
             finish(played)
             offers = [offer for processor in self._processors for offer in processor(played)]
@@ -65,6 +71,7 @@ class Memory:
             for case in lost:
                 self._dictionary.forget(case)
                 cases.remove(case)
+                self.retired += 1
             if not cases:
                 del self.recipes[operation]
 
@@ -135,15 +142,16 @@ class Memory:
     def lists_of(self, maker: Operation) -> list[Case]:
         """Reads of all things of the kind that this operation makes, whatever their parent."""
         kind = noun(shape(maker))
-        reads = (op for op in self.routes.operations if op.method == "GET" and not op.path_names)
+        reads = (op for op in self.routes.named_like(kind) if op.method == "GET" and not op.path_names)
         samples = (self._sample(read) for read in reads if noun(shape(read)) == kind)
         return [replace(case, after=()) for case in samples if case and not any(refs(case))]
 
     def _aimed(self, creator: Case, method: str) -> Iterator[Case]:
         for model in self.recipes.get(creator.operation, ())[:1]:
             if (model, method) not in self._addresses:
-                self._addresses[model, method] = list(self._find_addresses(model, method))
-            yield from (self._aim(*found, model, creator) for found in self._addresses[model, method])
+                self._addresses[model, method] = found = list(self._find_addresses(model, method))
+                self._without_address += [] if found else [(model, method)]
+            yield from (self._aim(*address, model, creator) for address in self._addresses[model, method])
 
     def deletion(self, creator: Case) -> Case | None:
         """A request that deletes what `creator` makes: by its path, else by a key in the query or the body."""
@@ -175,7 +183,8 @@ class Memory:
             about = noun(shape(operation))
             return shape(operation) == below or any(likeness(about, kind) >= 0.75 for kind in subjects(maker))
 
-        items = [op for op in self.routes.operations if op.method == method and is_item(op) and is_related(op)]
+        near = dict.fromkeys(chain(self.routes.beneath(below), *map(self.routes.named_like, subjects(maker))))
+        items = [op for op in near if op.method == method and is_item(op) and is_related(op)]
         for operation in sorted(items, key=lambda op: (shape(op) != below, len(shape(op)))):
             if (case := self._sample(operation)) and (path := self.binder.address(case, model)):
                 yield case, path

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from pytest_apifuzz.lexicon import KEYS, Words, unwrapped, vocabulary, words
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Operation
@@ -95,6 +95,11 @@ def shared_variables(one: Operation, other: Operation) -> tuple[tuple[str, str],
     return tuple((mine, theirs) for (mine, at), (theirs, there) in pairs if at == there < common)
 
 
+def _loosely(segments: Shape) -> Shape:
+    """`{}.json` counts as `{}`, as it does for `common_length`."""
+    return tuple("{}" if segment.startswith("{}") else segment for segment in segments)
+
+
 def _verbs(segment: str) -> set[str]:
     """The words that may be verbs. A plural is none: `/lists` and `/saved-searches` hold things."""
     return set(words(segment)[: -1 if segment.endswith("s") else None])
@@ -144,7 +149,26 @@ class Routes:
         self._by_shape: defaultdict[Shape, dict[str, Operation]] = defaultdict(dict)
         for operation in self.operations:
             self._by_shape[shape(operation)].setdefault(operation.method, operation)
-        self._keyless_deleters = [op for op in self.operations if deletes(op) and not op.path_names]
+
+    @cached_property
+    def _index(self) -> dict[object, list[Operation]]:
+        index = defaultdict(list)
+        for operation in self.operations:
+            segments = _loosely(shape(operation))
+            keys: list[object] = [segments[:length] for length in range(len(segments) + 1)]
+            keys += [word[:3] for word in noun(shape(operation))[-1:]]
+            keys += [("deletes", acted_on(operation))] if deletes(operation) and not operation.path_names else []
+            for key in keys:
+                index[key].append(operation)
+        return index
+
+    def beneath(self, segments: Shape) -> list[Operation]:
+        """Those whose path begins with these segments."""
+        return self._index.get(_loosely(segments), [])
+
+    def named_like(self, kind: Words) -> list[Operation]:
+        """Few, among which are all whose noun ends in the same word as `kind`, or in an abbreviation of it."""
+        return self._index.get(kind[-1][:3], []) if kind else self.beneath(())
 
     def at(self, segments: Shape, *methods: str) -> list[Operation]:
         here = self._by_shape.get(segments, {})
@@ -159,7 +183,7 @@ class Routes:
 
     def deleters_of(self, create: Operation) -> list[Operation]:
         """Those that take no key in their path, as `DELETE /pets?id=1` and `POST /deletePet`."""
-        return [other for other in self._keyless_deleters if acted_on(other) == noun(shape(create))]
+        return self._index.get(("deletes", noun(shape(create))), [])
 
     def actions_near(self, operation: Operation) -> list[Operation]:
         """The writes beside it, on the same resource, that may have to come first. The nearest path first."""
@@ -171,9 +195,8 @@ class Routes:
 
         near = [
             other
-            for other in self.operations
-            if closeness(other) >= max(after_key, len(mine) - 1)
-            and len(other.path_names) <= len(operation.path_names)
+            for other in self.beneath(mine[: max(after_key, len(mine) - 1)])
+            if len(other.path_names) <= len(operation.path_names)
             and not (other is operation or only_asks(other) or destroys(other))
         ]
         return sorted(near, key=lambda other: -closeness(other))[:_MOST_ACTIONS]

@@ -179,14 +179,16 @@ class Results:
         self.coerced += other.coerced
         for label, operation in other.operations.items():
             self.operations.setdefault(label, OperationRecord()).merge(operation)
-        by_name = {finding.name: finding for finding in self.findings}
-        for finding in other.findings:
-            if finding.name not in by_name or finding.reproduced > by_name[finding.name].reproduced:
-                by_name[finding.name] = finding
-        self.findings = list(by_name.values())
+        if other.findings:
+            by_name = {finding.name: finding for finding in self.findings}
+            for finding in other.findings:
+                if finding.name not in by_name or finding.reproduced > by_name[finding.name].reproduced:
+                    by_name[finding.name] = finding
+            self.findings = list(by_name.values())
         self.leftovers += other.leftovers  # two resources may read the same
         for name in "unselected", "mended", "notes", "edges", "passing":
-            setattr(self, name, list(dict.fromkeys([*getattr(self, name), *getattr(other, name)])))
+            if added := getattr(other, name):
+                setattr(self, name, list(dict.fromkeys([*getattr(self, name), *added])))
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=lambda body: {"$bytes": base64.b64encode(body).decode()})

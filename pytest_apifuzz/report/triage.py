@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -80,9 +80,8 @@ class Triage:
                 return replace(finding, state="known", excuse=str(bug.path))
         return finding
 
-    def unseen(self, operation: str, findings: Iterable[FindingRecord]) -> list[Path]:
+    def unseen(self, operation: str, findings: Collection[FindingRecord]) -> list[Path]:
         """The operation's known bugs that these findings lack. Only a replay can tell whether they are mended."""
-        findings = [finding for finding in findings if finding.operation == operation]
         return [bug.path for bug in self._known.get(_label(operation), ()) if not any(map(bug.matches, findings))]
 
 

@@ -39,6 +39,8 @@ class Health:
         self._last_write: Exchange | None = None
         self._witnesses: dict[Operation, Step] = {}
         """Reads that succeeded and need nothing. If one is refused later, the credentials are dead."""
+        self._jury: list[Operation] = []
+        """A few of those. Secured ones first, then the latest: the first of a document are often health checks."""
         self._excused: set[Operation] = set()
         self._first_trouble: Exchange | None = None
         """The first crash or 403 since the last write that succeeded."""
@@ -102,7 +104,7 @@ class Health:
         first, self._first_trouble = self._first_trouble, None
         if first is None or self._last_write is None or self.env.isolate:
             return
-        jury, failing = self._jury(_JURY), list[Response]()
+        jury, failing = self._jury, list[Response]()
         with suppress(Forbidden):
             for witness in jury if len(jury) >= _WITNESSES else ():
                 if _is_wreckage(answer := self._ask(witness)):
@@ -151,9 +153,10 @@ class Health:
                 self._excused.clear()
             elif not operation.path_names and operation not in self._witnesses:
                 self._witnesses[operation] = step
+                self._jury = sorted([operation, *self._jury], key=lambda witness: not witness.secured)[:_JURY]
         elif response.status == 401 and operation not in self._excused:
             self._excused.add(operation)
-            for witness in self._jury(_WITNESSES):
+            for witness in self._jury[:_WITNESSES]:
                 if self._ask(witness).status == 401:
                     cause = f"after {self._name(self._last_write)}" if self._last_write else "(have they expired?)"
                     raise RunStopped(
@@ -167,7 +170,7 @@ class Health:
         if operation in self._waiting:
             return
         self._waiting.add(operation)
-        others = [witness for witness in self._jury(_JURY) if witness is not operation][:2]
+        others = [witness for witness in self._jury if witness is not operation][:2]
         for pause in (0, *(_OUTAGE_PAUSES if response.status == 503 else ())) if others else ():
             if not self.env.runner.pause(pause) or not all(is_postponed(self._ask(other)) for other in others):
                 return
@@ -180,10 +183,6 @@ class Health:
 
     def _ask(self, witness: Operation) -> Response:
         return self.exchange(self._witnesses[witness], witness, "setup").response
-
-    def _jury(self, size: int) -> list[Operation]:
-        """Secured ones first, then the latest: the first of a document are often health checks."""
-        return sorted(self._witnesses, key=lambda witness: witness.secured)[::-1][:size]
 
 
 def _is_wreckage(response: Response) -> bool:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
 from pytest_apifuzz.knowledge.routes import is_item, shape
@@ -37,6 +37,7 @@ class Ledger:
         """Against the clock, what these creates make is left to go with its parent."""
         self._created: dict[Played, Played | None] = {}
         """Each with its last update, which may have changed its key."""
+        self._children: WeakKeyDictionary[Played, WeakSet[Played]] = WeakKeyDictionary()
         self._stubborn: dict[Played, Played | None] = {}
         self._orphans: dict[Played, Played | None] = {}
         """Their parents were deleted first."""
@@ -65,6 +66,8 @@ class Ledger:
 
     def add(self, made: Played) -> None:
         self._created[made] = None
+        for parent in _parents(made):
+            self._children.setdefault(parent, WeakSet()).add(made)
         if isinstance(made.sent.get(("body",)), list) and isinstance(made.response.json, list):
             for _ in made.response.json[1:]:
                 self._leave(made, "the request made several, and only the first can be deleted")
@@ -85,14 +88,15 @@ class Ledger:
         self._orphan_children(made)
 
     def _orphan_children(self, made: Played) -> None:
-        for child in [other for other in self._created if made in _parents(other)]:
+        for child in self._among(self._children.get(made, ())):
             self._orphans[child] = self._created.pop(child)
 
-    def delete(self, wanted: Callable[[Played], bool]) -> None:
+    def delete(self, wanted: Iterable[Played]) -> None:
         """Newest first, so children go before their parents."""
+        newest_first = self._among(wanted)[::-1]
         with lanes.uninterrupted():
             self._delete_orphans()
-        for made in [made for made in reversed(self._created) if wanted(made)]:
+        for made in newest_first:
             if made not in self._created:  # another lane has deleted its parent
                 continue
             if (operation := made.case.operation) in self._slow and any(one in self._created for one in _parents(made)):
@@ -124,7 +128,7 @@ class Ledger:
 
     def insist(self) -> None:
         """What was in use or too new, and so could not be deleted earlier, gets a second try."""
-        self.delete(lambda made: True)
+        self.delete(self)
         self._try_again()
         for operation, deleted in list(self._unverified.items()):
             if operation not in self._survives_delete:
@@ -154,6 +158,10 @@ class Ledger:
 
     def is_gone(self, made: Played) -> bool:
         return self._remover.is_gone(made)
+
+    def _among(self, steps: Iterable[Played]) -> list[Played]:
+        """Those that are still to be deleted, oldest first."""
+        return sorted((made for made in steps if made in self._created), key=lambda made: made.number)
 
     def _note_deleted(self, made: Played) -> None:
         """A delete may only move it to the trash, so one of each kind is looked for at the end."""

@@ -14,6 +14,7 @@ from functools import partial
 from weakref import WeakKeyDictionary, WeakSet
 
 from pytest_apifuzz.engine.server.ledger import Ledger
+from pytest_apifuzz.engine.server.live import Live
 from pytest_apifuzz.engine.server.provenance import is_far_fetched
 from pytest_apifuzz.engine.server.removal import Remover
 from pytest_apifuzz.engine.server.sender import Blocked, Sender
@@ -30,8 +31,6 @@ from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import interrupts, lanes
 
-Live = dict[Case, Played]
-
 _REMEMBERED_CHANGES = 100
 _STOCK = 24
 
@@ -39,7 +38,7 @@ _STOCK = 24
 class Resources:
     def __init__(self, sender: Sender, memory: Memory, *, timed: bool) -> None:
         self._sender, self._memory = sender, memory
-        self._live: Live = {}
+        self._live, self._retired = Live(), 0
         self._own: WeakSet[Played] = WeakSet()
         """What this lane has made, and so deletes."""
         self._stock = Stock()
@@ -62,7 +61,7 @@ class Resources:
         """For another lane. It shares those prerequisites of `base` that its requests leave as they are."""
         fork = copy.copy(self)
         fork._own, fork._stock, fork._altered, fork._checked = WeakSet(), Stock(), set(), WeakKeyDictionary()
-        fork._live = {case: self._live[case] for case in (self._unwritten(base) if base else ()) if case in self._live}
+        fork._live = Live(self._live.of(self._unwritten(base) if base else ()))
         return fork
 
     def _unwritten(self, base: Case) -> list[Case]:
@@ -74,7 +73,10 @@ class Resources:
     def join(self, fork: Resources) -> None:
         """Take over what another lane has left."""
         self._own |= fork._own
-        self._live |= {c: p for c, p in fork._live.items() if c not in self._live and p in fork._own}
+        self._live.changed |= fork._own
+        for played in fork._live:
+            if played.case not in self._live and played in fork._own:
+                self._live.add(played)
         self._altered |= fork._altered
 
     def lacks_any(self, case: Case) -> bool:
@@ -126,7 +128,7 @@ class Resources:
                     return perform()
                 except Blocked as blocked:
                     reused = any(played not in sent for played in blocked.played.chain())
-                    self._forget(blocked.played.case)
+                    self._live.forget(blocked.played.case)
                     if reused and (self.renew(case) or self.mend(blocked.played.case) or blocked.played.succeeded):
                         return perform()
                     raise
@@ -137,7 +139,7 @@ class Resources:
                 for played in sent:
                     self._account_for(played)
                 if origin != "reach" and only_asks(case.operation):  # nothing builds on it, and it may be large
-                    self._live.pop(case, None)
+                    self._live.drop(case)
 
     def setup_seconds(self, case: Case, *, anew: bool = False) -> float:
         """About how long the prerequisites that do not exist now, or all of them, would take."""
@@ -193,18 +195,18 @@ class Resources:
         for needed in prerequisites(case):
             needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent, until)
             if not needs[needed].succeeded and needed not in case.after:
-                raise Blocked(live.pop(needed))
+                live.drop(needed)
+                raise Blocked(needs[needed])
             self._sender.jobs.finish(needs[needed])
         if time.monotonic() > until:
             raise Forbidden("the time is up")
         if origin == "setup" and case.copies == 1 and self.is_slow(case.operation):
             self._stock_up(case, needs)
             if ordered := self._stock.take(case, needs):
-                live[case] = ordered
-                return ordered
+                return live.add(ordered)
         with interrupts.put_off() if case.operation.method in ("POST", "PUT") else nullcontext():
             sent += (copies := self._sender.send_copies(case, needs, origin, self._sequence))
-            played = live[case] = copies[0]
+            played = live.add(copies[0])
         if origin in ("setup", "reach") and played.succeeded:
             self._seconds[_kind(case)] = played.response.seconds
         return played
@@ -217,7 +219,7 @@ class Resources:
         # A version or checksum that a read gave is stale now.
         for pointer, ref in refs(case):
             if pointer[0] != "path" and ref.case.operation.safe and ref.case.operation.path_names:
-                self._live.pop(ref.case, None)
+                self._live.drop(ref.case)
         if played.succeeded:
             self._used_names.update(self._names(played).values())
         updates = not operation.path_names and whole_subject(case)  # as `PUT /pets` does, with the id in its body
@@ -225,6 +227,7 @@ class Resources:
         if (creates and self._is_resource(played)) or self._puts_anew(played):
             self.ledger.add(played)
             self._own.add(played)
+            self._live.changed.add(played)
             return
         self._writes += 1
         if played.succeeded and not destroys(operation):
@@ -260,33 +263,25 @@ class Resources:
     def _account_for_deletion(self, played: Played) -> None:
         case, aimed_at = played.case, target(played.case)
         undone = [earlier for earlier in case.after if shape(earlier.operation) == shape(case.operation)]
-        self._forget(case, *undone)
+        self._live.forget(case, *undone)
         if not case.operation.path_names:
             named = [ref.case for _, ref in refs(case)]
             if (made := whole_subject(case)) and deletes(case.operation) and case.identity == "user":
                 self.ledger.strike(played.needs[made])
-            self._forget(*(named or list(self._live)))
+            self._live.forget(*(named or [made.case for made in self._live]))
         elif aimed_at and is_item(case.operation):
             if case.identity == "user":  # a stranger's delete may be accepted and match nothing
                 self.ledger.strike(played.needs[aimed_at])
             # What only a list shows was made by the list's own prerequisite.
-            self._forget(aimed_at, *(aimed_at.after if aimed_at.operation.safe else ()))
+            self._live.forget(aimed_at, *(aimed_at.after if aimed_at.operation.safe else ()))
         elif aimed_at and (not undone or self._memory.routes.at((*shape(case.operation), "{}"), "GET")):
             self._altered.add(aimed_at)  # it has lost a part, or all its children
 
-    def _forget(self, *cases: Case) -> None:
-        """These, and all that was built on them, are made anew when next needed."""
-        gone = {self._live[case] for case in cases if case in self._live}
-        for played in list(self._live.values()) if gone else ():  # in the order of sending
-            if played in gone or not gone.isdisjoint(played.needs.values()):
-                gone.add(played)
-                del self._live[played.case]
-
     def renew(self, case: Case) -> bool:
         """Have the case's altered prerequisites made anew. Returns whether there were any."""
-        stale = self._altered.intersection(self._live, ancestry(case))
+        stale = [made for made in ancestry(case) if made in self._altered and made in self._live]
         self._altered.difference_update(stale)
-        self._forget(*stale)
+        self._live.forget(*stale)
         return bool(stale)
 
     def mend(self, case: Case) -> bool:
@@ -297,45 +292,53 @@ class Resources:
         nearest = [
             made for made in (target(case), *case.after) if made and made in self._live and not self._is_parent(made)
         ]
-        self._forget(*nearest)
+        self._live.forget(*nearest)
         return bool(nearest)
 
     def verify(self, case: Case) -> bool:
         """Read the prerequisites, and forget the first that is gone. Returns whether one was."""
         # A read's value may be stale, but what was made with it earlier is still there.
         own = prerequisites(case)
-        existing = [self._live[n] for n in ancestry(case) if n in self._live and (n in own or not n.operation.safe)]
+        existing = self._live.of(needed for needed in ancestry(case) if needed in own or not needed.operation.safe)
         unchecked = [made for made in existing if self._checked.get(made.case) != self._writes]
         self._checked |= dict.fromkeys((made.case for made in unchecked), self._writes)
         gone = next((made for made in unchecked if self.ledger.is_gone(made)), None)
         if gone and gone.case.operation.safe:
-            del self._live[gone.case]
+            self._live.drop(gone.case)
         elif gone:
-            self._forget(gone.case)
+            self._live.forget(gone.case)
         return gone is not None
 
     def _is_parent(self, made: Case) -> bool:
-        return sum(made in played.needs for played in self._live.values() if self._memory.is_recipe(played.case)) > 2
+        return sum(self._memory.is_recipe(user.case) for user in self._live.users(made)) > 2
 
     def tidy(self) -> None:
         """Delete all but the unaltered resources of recipes, which later items share. Undo the writes without a key."""
         with lanes.uninterrupted():
             undone = self._sender.undo.restore()
-        self._forget(*(case for case in self._live if case.operation in undone))
-        # To delete what is still being made, we would have to wait for it.
-        done = (case for case, played in self._live.items() if not (self.is_pending(played) and played in self.ledger))
-        self._forget(*self._altered, *(case for case in done if not self._memory.is_recipe(case)))
+        live, is_recipe = self._live, self._memory.is_recipe
+        if undone or self._retired != self._memory.retired:
+            self._retired = self._memory.retired
+            live.changed.update(live)
+        live.forget(*self._altered, *(one.case for one in self._changed() if one.case.operation in undone))
         self._altered.clear()
-        in_use = {needed for played in self._live.values() for needed in played.needs}
-        self._forget(*(case for case in self._live if case.operation.safe and case not in in_use))
-        kept = (live := set(self._live.values())) | self._stock.kept(live)
-        self.ledger.delete(lambda made: made in self._own and made not in kept)
+        # To delete what is still being made, we would have to wait for it.
+        done = (one for one in self._changed() if not (self.is_pending(one) and one in self.ledger))
+        live.forget(*(one.case for one in done if not is_recipe(one.case)))
+        live.forget(*(one.case for one in self._changed() if one.case.operation.safe and not live.is_used(one)))
+        live.changed -= [one for one in self._changed() if is_recipe(one.case) and not one.case.operation.safe]
+        stocked = self._stock.kept(live.holds)
+        self.ledger.delete(one for one in live.changed if one in self._own and not (live.holds(one) or one in stocked))
+        live.changed = WeakSet(one for one in live.changed if one in self.ledger or live.holds(one))
+
+    def _changed(self) -> list[Played]:
+        return list(filter(self._live.holds, self._live.changed))
 
     def remove_all(self, maker: Operation) -> bool:
         """Delete all that this operation has made. Returns whether nothing of that is left."""
         if self.isolated or maker in self.ledger.undeletable:
             return self.isolated
-        self._forget(*(case for case in self._live if case.operation is maker))
+        self._live.forget(*(made.case for made in self._live if made.case.operation is maker))
         self.tidy()
         return maker not in self.ledger.undeletable
 
@@ -356,16 +359,17 @@ class Resources:
     def anew(self) -> Iterator[None]:
         """Meanwhile nothing is reused, and what is made is deleted at the end."""
         shared, altered, earlier = self._live, self._altered, set(self.ledger)
-        self._live, self._altered = {}, set()
+        self._live, self._altered = Live(), set()
         try:
             yield
         finally:
+            shared.changed.update(made := [one for one in self.ledger if one not in earlier])
             self._live, self._altered = shared, altered
-        self.ledger.delete(lambda made: made not in earlier and not self.is_pending(made))
+        self.ledger.delete(one for one in made if not self.is_pending(one))
 
     def _send_about(self, made: Played, case: Case, origin: str) -> Played:
         """Send a case about a resource, whether or not that is still shared."""
-        return self._perform(case, {played.case: played for played in made.chain()}, origin, [])
+        return self._perform(case, Live(made.chain()), origin, [])
 
 
 def _kind(case: Case) -> tuple[Operation, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import Played, fingerprint
@@ -25,7 +25,7 @@ class Stock:
         ordered[0].case = create
         return ordered.popleft()
 
-    def kept(self, live: Collection[Played]) -> set[Played]:
+    def kept(self, is_live: Callable[[Played], bool]) -> set[Played]:
         """Gives up those whose prerequisites are gone, and returns the rest."""
-        self._ordered = {key: ordered for key, ordered in self._ordered.items() if all(one in live for one in key[1])}
+        self._ordered = {key: ordered for key, ordered in self._ordered.items() if all(map(is_live, key[1]))}
         return {played for ordered in self._ordered.values() for played in ordered}
