@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from snowballstemmer.english_stemmer import EnglishStemmer
 
 Words = tuple[str, ...]
 
-_stemmer = EnglishStemmer()
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d|\w{3}, \d\d \w{3} \d{4} ")
 _RUN_TOGETHER = re.compile(r"(?!(?:in)?valid|android|hybrid|rename)(.{3,})(id|name|path)")
 
 
-@cache
+@lru_cache(maxsize=1 << 15)
 def words(name: str) -> Words:
     found: list[str] = []
     for word in map(str.lower, _WORD.findall(name)):
         joined = _RUN_TOGETHER.fullmatch(word)
         found += joined.groups() if joined else [word]
-    return tuple(_stemmer.stemWords(found))
+    return tuple(EnglishStemmer().stemWords(found))  # one stemmer cannot serve two threads
 
 
 def plain_words(name: str) -> list[str]:
@@ -43,6 +42,10 @@ SAME_KEYS = tuple(
         ("id uuid guid uid pk identifier", "name login slug handle", "number no num index iid", "sha hash ref"),
     )
 )
+ISSUED_KEYS = vocabulary("id uuid guid key pk")
+"""Those that a server makes up."""
+CHOSEN_KEYS = set(map(words, ("name", "slug", "number", "code", "login", "username")))
+MAKING = {"create", "new", "add"}
 VERSIONS = vocabulary("etag match version revision rev checksum sha hash")
 """Words for a value that a read gives and the next write must repeat."""
 PEOPLE = vocabulary("user account owner author assignee member collaborator reviewer follower recipient principal")

@@ -10,6 +10,7 @@ from itertools import count, islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from pytest_apifuzz.lexicon import CHOSEN_KEYS, ISSUED_KEYS, MAKING, words
 from pytest_apifuzz.model.refs import LAST_SEGMENT
 from pytest_apifuzz.replay.fields import json_scalars
 from pytest_apifuzz.scenario.computed import names_needed
@@ -38,10 +39,6 @@ REMEMBERED = 5000
 Renew = Callable[[str, str], Unique | None]
 """Given a field's name (empty in the path) and its recorded value: how to make it anew, if it must be unique."""
 
-_ID = re.compile(r"(?:^|[_-])(?i:id|uuid|guid|key|pk)s?$|(?<=[a-z])(?:Id|ID|Uuid|Key)s?$")
-_HANDLES = ("name", "slug", "number", "code", "login", "username")
-_VERBS = ("create", "new", "add")
-
 
 @dataclass(frozen=True)
 class _SavedValue:
@@ -57,15 +54,24 @@ def _distinctive(value: str) -> bool:
     return bool(re.fullmatch(r"(?![0-9]{4}-[0-9]{2}-[0-9]{2})(?=.*[0-9])\S{8,}", value))
 
 
-def _stem(word: str) -> str:
-    return re.sub("(ies|y|e?s|e)$", "", re.sub("[^a-z0-9]", "", word.lower()))
+def _kind(name: str, *, of_id: bool = False) -> str:
+    """The same for `blog-posts` and `blogposts`, and for the id `blogPostId`."""
+    return "".join(words(name)[: -1 if of_id else None])
+
+
+def _is_id(name: str) -> bool:
+    return name[-1:].isalpha() and not ISSUED_KEYS.isdisjoint(words(name)[-1:])
+
+
+def _is_bare_id(name: str) -> bool:
+    return _is_id(name) and len(words(name)) == 1
 
 
 def _collection(method: str, path: list[str]) -> frozenset[str]:
     """What a request to this path is about."""
-    words = [word for word in path if word and not (word.isdigit() or _distinctive(word) or word.lower() in _VERBS)]
+    nouns = [word for word in path if word and not (word.isdigit() or _distinctive(word) or word.lower() in MAKING)]
     # The last segment of a PUT may be a name that the client chose.
-    return frozenset(map(_stem, words[-2 if method == "PUT" and words[-1:] == path[-1:] else -1 :]))
+    return frozenset(map(_kind, nouns[-2 if method == "PUT" and nouns[-1:] == path[-1:] else -1 :]))
 
 
 def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -78,7 +84,7 @@ def _leaves(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
 
 def created_id(response: Response) -> str | None:
     """The id of the resource that this response describes."""
-    return next((value for keys, value in _leaves(response.json) if _ID.fullmatch(keys[-1]) and len(keys) < 3), None)
+    return next((value for keys, value in _leaves(response.json) if _is_bare_id(keys[-1]) and len(keys) < 3), None)
 
 
 def rebind(scenario: Scenario, *, stale_ids: bool = False) -> Scenario:
@@ -140,19 +146,19 @@ class Rebinder:
         seen = {"", *([] if writes else self._products.keys() & {value for _, value, _, _ in offers})}
         depth = None
         for key, value, save, parents in offers:
-            is_id = bool(_ID.search(key))
-            names_it = writes and (is_id or (key.lower() in _HANDLES and len(parents) < 2))
+            is_id = _is_id(key)
+            names_it = writes and (is_id or (words(key) in CHOSEN_KEYS and len(parents) < 2))
             if value in seen or value in self._renewed or not (names_it or (_distinctive(value) and value not in sent)):
                 continue
             seen.add(value)
-            prefix = _ID.sub("", key) if is_id else ""
+            prefix = _kind(key, of_id=True) if is_id else ""
             # In {"id": 5, "seller": {"id": 1}} only the first id is the collection's; in {"data": {"id": 5}} it is too.
             depth = len(parents) if depth is None and is_id and not prefix else depth
             own = collection if save.header or depth in (None, len(parents)) else frozenset()
-            owners = frozenset({_stem(prefix)}) if prefix else own.union(map(_stem, parents[-1:]))
+            owners = frozenset({prefix}) if prefix else own.union(map(_kind, parents[-1:]))
             product = _SavedValue(self._variable(key), value, owners, is_id)
             self._products[value] = [*self._products.pop(value, [])[-7:], product]
-            if self._stale_ids and step.method == "POST" and _ID.fullmatch(key) and own and save.json:
+            if self._stale_ids and step.method == "POST" and _is_bare_id(key) and own and save.json:
                 self._newest["/".join(self._path).rstrip("/")] = product
             yield product.variable, save
 
@@ -166,7 +172,7 @@ class Rebinder:
             return Expr(self._renewed[value])
         products = self._products.get(value, [])[::-1]
         fitting = [product for product in products if product.owners & owners and (product.is_id or not name)]
-        place_of_id = not name or _ID.search(name)
+        place_of_id = not name or _is_id(name)
         unmistakable = [p for p in products if _distinctive(value) or (place_of_id and p.is_id and len(value) > 3)]
         for product in fitting + unmistakable:
             self._products.move_to_end(value)
@@ -174,16 +180,16 @@ class Rebinder:
         return None
 
     def _field(self, name: str, value: str) -> Expr | None:
-        owner = _stem(_ID.sub("", name))
+        owner = _kind(name, of_id=_is_id(name))
         about_this_route = owner in ("", "parent")
-        return self._find(value, name or "?", set(map(_stem, self._path)) - {""} if about_this_route else {owner})
+        return self._find(value, name or "?", set(map(_kind, self._path)) - {""} if about_this_route else {owner})
 
     def _target(self, target: str, recorded: Response | None) -> Text:
         parts: list[str | Expr] = []
         owner = ""
         for index, segment in enumerate(self._path[1:], 1):
             found = self._find(unquote(segment), "", {owner}) or self._stale(index, recorded)
-            owner = owner if found else _stem(segment)
+            owner = owner if found else _kind(segment)
             parts += ["/", found or segment]
         _, mark, query = target.partition("?")
         return joined([*parts, mark, *self._pairs(query)])
@@ -209,8 +215,8 @@ class Rebinder:
             return text
         if whole := self._field(name, text):
             return whole
-        words = re.split(r"([\w.~+/-]{8,}=*)", text)
-        return joined(self._find(word, "?", set()) or word for word in words)
+        pieces = re.split(r"([\w.~+/-]{8,}=*)", text)
+        return joined(self._find(word, "?", set()) or word for word in pieces)
 
     def _body(self, body: Body | None, media_type: str) -> Body | None:
         match body:
