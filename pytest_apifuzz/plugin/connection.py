@@ -82,7 +82,8 @@ class Connection:
         tables = self.settings, *self.settings.operations.values()
         for values in fixtures.values, self.settings.pinned, *(table.values for table in tables):
             learn_secret_values(self.redactor, values)
-        return Runner(transport, self._load(transport, fixtures, api), self.settings, self.redactor)
+        credentials = self._load(transport, fixtures, api)
+        return Runner(transport, credentials, self.settings, self.redactor, isolated=fixtures.isolate is not None)
 
     def close(self) -> None:
         transport, self._transport, self._loaded_for = self._transport, None, ()

@@ -43,15 +43,21 @@ def exchange_lines(seen: Exchange) -> list[str]:
     crash = seen.response.crash
     identity = [] if seen.identity == "user" else [f"(sent {SENDERS[seen.identity]})"]
     return [
+        *_section("At once", [_statuses(seen)] if seen.statuses else []),
         *_section("Request", identity + message_lines(seen.request, _BODY_BYTES)),
         *_section("Response", message_lines(seen.response, _BODY_BYTES)),
         *_section("Traceback", crash.traceback.splitlines() if crash else ()),
     ]
 
 
+def _statuses(seen: Exchange) -> str:
+    copies = ", ".join(str(status or "no answer") for status in seen.statuses)
+    return f"{len(seen.statuses)} copies got {copies}" if copies else status_line(seen.response)
+
+
 def _block(finding: FindingRecord, folder: Path, command: Sequence[str]) -> list[str]:
     *earlier, last = finding.exchanges
-    steps = [f"{request_line(seen.request, 120)} -> {status_line(seen.response)}" for seen in earlier]
+    steps = [f"{request_line(seen.request, 120)} -> {_statuses(seen)}" for seen in earlier]
     return [
         headline(finding),
         "",

@@ -51,8 +51,14 @@ def _restler(results: Results, settings: Settings) -> Files:
     from pytest_apifuzz.formats.restler import bug_buckets
 
     signed_in = [finding.scenario for finding in results.reported if finding.has_credentials]
-    bugs = ((finding.scenario, finding.exchanges, finding.reproduced) for finding in results.reported)
-    files = bug_buckets(bugs, has_credentials=signed_in.__contains__)
+    bugs, left_out = [], ""
+    for finding in results.reported:
+        try:
+            finding.scenario.require_in_turn("RESTler")
+            bugs.append((finding.scenario, finding.exchanges, finding.reproduced))
+        except Unsendable as error:
+            left_out += f"{finding.name}: {error}\n"
+    files = bug_buckets(bugs, has_credentials=signed_in.__contains__) | ({"left-out.txt": left_out} if left_out else {})
     return {f"bug_buckets/{name}": content for name, content in files.items()}
 
 

@@ -72,7 +72,7 @@ class FindingRecord:
             reproduced=finding.reproduced,
             exchanges=exchanges,
             replay=native.dump(finding.scenario, redactor),
-            curl=curl_as(last, live[last.identity]) if live else None,
+            curl=curl_as(last, live[last.identity]) if live and not finding.scenario.is_simultaneous else None,
             state="new" if finding.reproduced or claim.oracle in CRASHES else "unconfirmed",
         )
 
