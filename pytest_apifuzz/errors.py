@@ -21,6 +21,13 @@ class UsageError(ApifuzzError):
     """A bad setting or an unreadable file: nothing can run."""
 
 
+class BadSettings(UsageError):
+    def __init__(self, problems: list[tuple[list[str], str]]) -> None:
+        """Each problem is the keys that lead to a value, and what is wrong with it."""
+        super().__init__("bad setting: " + "\n".join(": ".join([*keys, cause]) for keys, cause in problems))
+        self.causes = [cause for _, cause in problems]
+
+
 class DocumentDefect(ApifuzzError):
     """A fault in one part of the document. It costs only the operations that need that part."""
 

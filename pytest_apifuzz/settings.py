@@ -23,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.errors import BadSettings, UsageError
 from pytest_apifuzz.settings_files import dashed
 from pytest_apifuzz.settings_files import project_layers as project_layers
 from pytest_apifuzz.settings_files import read_settings_file as read_settings_file
@@ -299,10 +299,10 @@ def load_settings(*layers: Mapping[str, Any]) -> Settings:
         return Settings.model_validate(_expanded({**merged, "exclude": exclusions}))
     except ValidationError as error:
         problems = [
-            ": ".join([*(str(key) for key in problem["loc"] if not isinstance(key, int)), problem["msg"]])
+            ([key for key in problem["loc"] if isinstance(key, str)], problem["msg"].replace("Value error, ", ""))
             for problem in error.errors()
         ]
-        raise UsageError("bad setting: " + "\n".join(problems).replace("Value error, ", "")) from None
+        raise BadSettings(problems) from None
 
 
 def _expanded(value: Any) -> Any:

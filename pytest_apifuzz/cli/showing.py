@@ -34,8 +34,7 @@ def show(outcome: SendResult, *, recording: bool = False) -> None:
         **outcome.grpc,
         "history id": outcome.history_id or "none",
     }
-    headline, *details = outcome.drift.lines(most_fields=200)
-    if outcome.verdict != outcome.drift.verdict:  # That says "match" even where nothing was compared.
-        headline, details = headline.removeprefix("match  "), [*details, f"{outcome.verdict}: {outcome.reason}"]
-    say(", ".join(f"{name} {value}" for name, value in facts.items()), headline, *details)
+    agree = outcome.verdict == outcome.drift.verdict  # That says "match" even where nothing was compared.
+    lines = outcome.drift.lines(200, with_match=agree) + ([] if agree else [f"{outcome.verdict}: {outcome.reason}"])
+    say(", ".join(f"{name} {value}" for name, value in facts.items()), *lines)
     tell(*outcome.warnings)

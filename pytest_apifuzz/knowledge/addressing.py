@@ -44,10 +44,10 @@ def whole_subject(case: Case) -> Case | None:
     return made if has_verb and not is_derived and kind_of(operation) == kind_of(made.operation) else None
 
 
-def on_its_own(case: Case, made: Case | None = None) -> Case:
+def on_its_own(case: Case) -> Case:
     """The case, about a new resource instead of the one that others share."""
     old = subject(case)
-    return substitute(case, {old: (made or old).copy()}) if old else case.copy()
+    return substitute(case, {old: old.copy()}) if old else case.copy()
 
 
 def name_place(create: Case) -> Pointer | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -88,11 +88,11 @@ class ManualSender:
         timeout = self.settings.for_operation(call.finding.operation).timeout if call.finding else DEFAULT_TIMEOUT
         return open_draft(call, base, credentials=credentials, bodies=bodies, timeout=timeout)
 
-    def preview(self, draft: Draft, values: Mapping[str, Any] = {}, *, masked: bool = True) -> Request:
-        """With variables and computed fields filled in. Known secrets are redacted; if `masked`, likely ones too."""
+    def preview(self, draft: Draft, values: Mapping[str, Any] = {}) -> Request:
+        """With variables and computed fields filled in. Secrets are masked, unless the draft includes captured ones."""
         request = self.plan(draft, Consent(), values).requests[-1]
         return self.redactor.request(
-            masking.Masker().request(request) if masked and not has_captured_secrets(draft, request) else request
+            request if has_captured_secrets(draft, request) else masking.Masker().request(request)
         )
 
     def plan(self, draft: Draft, consent: Consent, values: Mapping[str, Any] = {}) -> SendPlan:
@@ -252,8 +252,6 @@ class ManualSender:
         rebound: Rebound = (),
         *,
         unmasked: bool = False,
-        warnings: Sequence[str] = (),
-        edited: Collection[str] = (),
     ) -> SendResult:
         """Judge steps that were sent some other way, and put them in the history."""
         recording = Recording(
@@ -266,11 +264,10 @@ class ManualSender:
             self.credentials,
             self.values(),
             configured=self.configured_values().keys() - self.settings.pinned.keys(),
-            made_up=scenario.steps[: -1 if edited else None] if scenario.generated else (),
-            edited=edited,
+            made_up=scenario.steps if scenario.generated else (),
         )
         outcome = recording.outcome(self.redactor, unmasked=unmasked)
-        return self._stored(replace(outcome, warnings=tuple(warnings), in_bulk=True))
+        return self._stored(replace(outcome, in_bulk=True))
 
     def _stored(self, outcome: SendResult) -> SendResult:
         stored, live = outcome, outcome.response

@@ -79,7 +79,7 @@ class Drift:
     def rejection(self) -> str | None:
         return rejection(self.live_status)
 
-    def lines(self, most_fields: int = 10) -> list[str]:
+    def lines(self, most_fields: int = 10, *, with_match: bool = True) -> list[str]:
         """A headline, and then each difference, indented."""
         status = f"{self.live_status or 'no answer'}{f' ({self.rejection})' if self.rejection else ''}"
         if self.recorded_status not in (None, self.live_status):
@@ -91,7 +91,8 @@ class Drift:
             details += [f"  {change}" for change in self.fields[:most_fields]] + ["  ..."] * (
                 self.changed_fields > most_fields
             )
-        headline = f"{self.verdict:<5}  {_shortened(self.request)}  {status}{delta}"
+        verdict = f"{self.verdict:<5}  " if with_match or self.verdict != "match" else ""
+        headline = f"{verdict}{_shortened(self.request)}  {status}{delta}"
         return [headline, *(f"         {line}" for line in [*details, self.note] if line)]
 
 

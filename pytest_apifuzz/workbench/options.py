@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
-from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.errors import BadSettings, UsageError
 from pytest_apifuzz.settings import Settings, load_settings, nearest
 from pytest_apifuzz.wire.redaction import MASK
 
@@ -48,7 +48,7 @@ def changed(settings: Settings, given: Mapping[str, str | bool]) -> Settings:
             if value != str(before[name]):
                 update[name] = _checked(name, value.strip() if isinstance(value, str) else value)
         except UsageError as error:
-            raise BadOption(name, re.sub(r"^bad setting: [\w-]+: ", "", str(error))) from None
+            raise BadOption(name, "\n".join(error.causes) if isinstance(error, BadSettings) else str(error)) from None
     return settings.model_copy(update=update)
 
 
