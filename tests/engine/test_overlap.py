@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import threading
 import time
 from collections import Counter
@@ -131,7 +130,7 @@ def lanes_after(answer, **settings):
     """`answer` gives the status and the seconds for a number of requests in flight."""
     overlap, seen = Overlap(Settings(time=60, **settings), 1), []
     for in_flight in [1] * 5 + [None] * 400:
-        status, seconds = answer(in_flight := in_flight or math.ceil(overlap.lanes * 2 / 3))
+        status, seconds = answer(in_flight := in_flight or (overlap.lanes + 1) // 2)
         overlap.note(Exchange(Request("GET", "", "/"), Response(status, seconds=seconds, in_flight=in_flight)))
         seen.append(in_flight)
     return Counter(seen).most_common(1)[0][0]

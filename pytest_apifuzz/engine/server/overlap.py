@@ -15,6 +15,7 @@ _WORTHWHILE_SECONDS = 0.02
 """A server that answers faster keeps us busy anyway."""
 _SLOWER, _AS_FAST = 1.8, 1.4
 _SHORTEST_ROUND = 4
+_MOST_PATIENCE = 16
 
 
 class Overlap:
@@ -36,8 +37,8 @@ class Overlap:
         """How many are worth starting now. Without a time budget, timing must not decide what is sent."""
         if not self._is_timed:
             return self._most
-        # A few more than may send, so that a request is ready while we compute or when a lane ends.
-        return self._limit * 3 // 2 if self._is_chosen or self.usual_seconds >= _WORTHWHILE_SECONDS else 1
+        # More than may send, so that a request is ready while we compute or when a lane ends.
+        return 2 * self._limit - 1 if self._is_chosen or self.usual_seconds >= _WORTHWHILE_SECONDS else 1
 
     @property
     def usual_seconds(self) -> float:
@@ -52,7 +53,7 @@ class Overlap:
 
     def back_off(self) -> None:
         """The next try at more comes twice as late as the last."""
-        self._limit, self._patience = max(self._limit // 2, 1), self._patience * 2
+        self._limit, self._patience = max(self._limit // 2, 1), min(self._patience * 2, _MOST_PATIENCE)
         self._slowdowns, self._good_rounds = [], 0
 
     def note(self, exchange: Exchange) -> None:
@@ -72,11 +73,12 @@ class Overlap:
 
     def _note_slowdown(self, slowdown: float | None) -> None:
         self._slowdowns += [slowdown] if slowdown else []
-        if len(self._slowdowns) < max(self._limit, _SHORTEST_ROUND):
+        if len(self._slowdowns) < max(3 * self._limit, _SHORTEST_ROUND):  # so that one hiccup does not decide
             return
         usual, self._slowdowns = median(self._slowdowns), []
         self._good_rounds += usual < _AS_FAST
         if usual > _SLOWER:
             self.back_off()
         elif self._good_rounds >= self._patience:
+            self._patience = 1 if self._limit == self._most else self._patience
             self._limit, self._good_rounds = min(self._limit * 2, self._most), 0
