@@ -184,15 +184,12 @@ class Runner:
             self._pace(len(requests))
             allowed, started = min(timeout, max(self._seconds_left(), _SHORTEST_TIMEOUT)), time.time()
             grant, responses = credentials.grant, self.transport.send_all(requests, credentials, allowed)
-            statuses = tuple(sorted(response.status for response in responses)) if requests[1:] else ()
-            exchanges = [
-                Exchange(request, response, identity, operation, origin, sequence, started, statuses=statuses)
-                for request, response in zip(requests, responses, strict=True)
-            ]
-            exchanges.sort(key=lambda exchange: exchange.response.status or math.inf)
-            self.requests += len(exchanges)
-            for exchange in exchanges:
-                self.redactor.observe(exchange.request, exchange.response)
+            self.requests += len(requests)
+            exchanges = []
+            for request, response in zip(requests, responses, strict=True):
+                self.redactor.observe(request, response)
+                exchanges.append(Exchange(request, response, identity, operation, origin, sequence, started))
+            exchanges = _as_copies(exchanges) if len(exchanges) > 1 else exchanges
             response = exchanges[0].response
             if response.failure and allowed < timeout and response.seconds >= allowed * 0.9:
                 raise Forbidden("the time is up")  # our haste is no fault of the server's
@@ -248,6 +245,12 @@ def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) ->
         return extract(save, exchange.settled or exchange.response, variables)
     except LookupError:
         return extract(save, exchange.response, variables)
+
+
+def _as_copies(exchanges: list[Exchange]) -> list[Exchange]:
+    statuses = tuple(sorted(exchange.response.status for exchange in exchanges))
+    ranked = sorted(exchanges, key=lambda exchange: exchange.response.status or math.inf)
+    return [replace(exchange, statuses=statuses) for exchange in ranked]
 
 
 def _not_at_once(step: Step, why: str) -> str:

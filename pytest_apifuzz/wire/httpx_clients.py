@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from pytest_apifuzz.errors import Unsendable
+from pytest_apifuzz.wire.alarms import alarm
 from pytest_apifuzz.wire.app_answers import AppAnswer
 from pytest_apifuzz.wire.asgi import AsgiChannel
 from pytest_apifuzz.wire.channel import Channel, Incoming, Outgoing
@@ -58,7 +59,8 @@ class _HttpxChannel(Channel):
         url = outgoing.origin + outgoing.target
         if outgoing.certificate != "user" and url.startswith("https:") and not self.in_process:
             raise Unsendable("the suite's httpx client cannot leave out its client certificate")
-        with self._jar_set_aside(), CrashWatch() as watch:
+        limit = alarm(outgoing.timeout * 1.1) if self.in_process else nullcontext()
+        with self._jar_set_aside(), CrashWatch() as watch, limit:
             request = client.build_request(outgoing.method, url, content=outgoing.body, timeout=outgoing.timeout)
             headers = {"host": ("Host", request.headers["host"])} | outgoing.headers
             request.url = request.url.copy_with(raw_path=outgoing.target.encode())

@@ -5,8 +5,8 @@ from __future__ import annotations
 import io
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from wsgiref.types import WSGIApplication
@@ -41,7 +41,8 @@ class WsgiChannel(Channel):
                 watch.error = exc_info[1]
             return incoming.add
 
-        with _database_left_open(), CrashWatch() as watch, alarm(outgoing.timeout), ExitStack() as stack:
+        with CrashWatch() as watch, alarm(outgoing.timeout), ExitStack() as stack:
+            _leave_database_open(stack)
             environ = self._environ(outgoing)
             if outgoing.ready:
                 stack.callback(_close_database)
@@ -60,7 +61,8 @@ class WsgiChannel(Channel):
         return None
 
     def exchange_at_once(self, copies: Sequence[Outgoing]) -> list[Response]:
-        with _database_left_open():
+        with ExitStack() as stack:
+            _leave_database_open(stack)
             return in_threads(self.exchange, copies)
 
     def _environ(self, outgoing: Outgoing) -> dict[str, Any]:
@@ -109,13 +111,10 @@ def _close_database() -> None:
         connection.close()
 
 
-@contextmanager
-def _database_left_open() -> Iterator[None]:
+def _leave_database_open(stack: ExitStack) -> None:
     """Django closes its connections around each request, which would end the test's transaction."""
     database, signals = sys.modules.get("django.db"), sys.modules.get("django.core.signals")
-    with ExitStack() as stack:
-        if database and signals:
-            for signal in (signals.request_started, signals.request_finished):
-                if signal.disconnect(database.close_old_connections):
-                    stack.callback(signal.connect, database.close_old_connections)
-        yield
+    if database and signals:
+        for signal in (signals.request_started, signals.request_finished):
+            if signal.disconnect(database.close_old_connections):
+                stack.callback(signal.connect, database.close_old_connections)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 import flask
+import httpx
 import pytest
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
@@ -143,6 +144,11 @@ async def blocks_in_a_group(scope, receive, send):
 )
 def test_an_app_that_hangs_times_out(app):
     assert get(app, timeout=0.1).failure == "timeout"
+
+
+def test_an_app_that_hangs_behind_a_clients_hooks_times_out():
+    client = httpx.Client(transport=httpx.WSGITransport(flask_app(spin)), event_hooks={"request": [id]})
+    assert get(client, timeout=0.01).failure == "timeout"
 
 
 @contextmanager
