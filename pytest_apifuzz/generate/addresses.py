@@ -52,12 +52,16 @@ def stand_ins(text: str) -> Iterator[str]:
     yield text
 
 
-def keeps_hosts(text: str, shorter: str) -> bool:
-    """Whether a part of a text names no other host than the whole. Cut short, `example.invalid` is in India."""
-    if not (re.search(r"example\.|\.invalid|://", text, re.IGNORECASE) or _SILENT.search(text)):
+def keeps_hosts(text: str, version: str) -> bool:
+    """Whether a version of a text names no other host than the text. Cut short, `example.invalid` is in India."""
+    if not (re.search(r"example\.|\.invalid|://", text, re.I) or _SILENT.search(text) or disarmed(version) != version):
         return True
-    whole, part = (set(re.findall(r"\b[\w-]{1,63}(?:\.[\w-]+)+", one)) for one in (text, shorter))
-    return part <= whole
+    old, new = ({*re.findall(r"\b[\w-]{1,63}(?:\.[\w-]+)+", one), *_url_hosts(one)} for one in (text, version))
+    return new <= old
+
+
+def _url_hosts(text: str) -> Iterator[str]:
+    return (re.sub(r".*@|:\d*$", "", found[0]).lower() for found in _AUTHORITY.finditer(text))
 
 
 def with_public_domain(value: Any) -> Any:
@@ -78,8 +82,7 @@ def names_a_host(request: Request) -> bool:
 def names_a_slow_host(request: Request) -> bool:
     """Whether it holds an address at which a server may wait in vain: an IP address, or a host that may exist."""
     text = _text(request)
-    hosts = (re.sub(r".*@|:\d*$", "", found[0]).lower() for found in _AUTHORITY.finditer(text))
-    return bool(_SILENT.search(text)) or any(not host.endswith(".invalid") for host in hosts)
+    return bool(_SILENT.search(text)) or any(not host.endswith(".invalid") for host in _url_hosts(text))
 
 
 def _text(request: Request) -> str:

@@ -102,7 +102,7 @@ def _with_ancestors(case: Case, pointer: Pointer) -> Case:
         if not isinstance(case.get(field.pointer), dict | list):
             with suppress(DocumentDefect):
                 case = case.set(field.pointer, plausible(field.schema.main, field.name, field.place))
-        field = _child(field, branch_for(field.schema, case.get(field.pointer)), pointer[len(field.pointer)])
+        field = child_field(field, branch_for(field.schema, case.get(field.pointer)), pointer[len(field.pointer)])
     return case
 
 
@@ -110,14 +110,14 @@ def _children(field: Field, value: Any) -> Iterator[Field]:
     schema = branch_for(field.schema, value)
     unsent = value is ABSENT or value is None
     if isinstance(value, list) or (unsent and "array" in schema.types):
-        yield _child(field, schema, 0)
+        yield child_field(field, schema, 0)
     elif isinstance(value, dict) or unsent:
         one_undeclared = [] if unsent else [name for name in value if name not in schema.properties][:1]
-        children = (_child(field, schema, name) for name in [*schema.properties, *one_undeclared])
+        children = (child_field(field, schema, name) for name in [*schema.properties, *one_undeclared])
         yield from (child for child in children if not child.schema.flat.get("readOnly") and not child.schema.defect)
 
 
-def _child(parent: Field, schema: Schema, key: str | int) -> Field:
+def child_field(parent: Field, schema: Schema, key: str | int) -> Field:
     child = child_of(schema, key)
     name = key if isinstance(key, str) else parent.name
     required = key in schema.flat.get("required", ())

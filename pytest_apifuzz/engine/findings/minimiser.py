@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -10,7 +10,7 @@ from typing import Any
 
 from pytest_apifuzz.engine.budget import Budget
 from pytest_apifuzz.engine.findings.candidate import Candidate
-from pytest_apifuzz.engine.findings.shrinking import differences, fewest, is_simple, simplest
+from pytest_apifuzz.engine.findings.shrinking import differences, fewest, simplest
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
@@ -114,7 +114,7 @@ class Minimiser:
         )
 
     def simplify(self, edits: Sequence[Change]) -> Sequence[Change]:
-        if self.sticky:
+        if self.sticky or not edits:
             return edits
         if len(edits) == 1 and self._candidate.fault.oracle == "undocumented-status":
             # Mostly a 404. The smallest id that gets one now may exist when it is replayed.
@@ -128,25 +128,25 @@ class Minimiser:
         if len(edits) > 1 and self._version(edits).get(("body",)) == {}:
             outside = [edit for edit in edits if edit.pointer[0] != "body"]
             edits = [*outside, Change(("body",), {}, "", "", breaks_schema=False)]
-        for index, edit in enumerate(edits):
-            if not self._budget.spent and (isinstance(edit.value, dict | list) or not is_simple(edit.value)):
-                edits[index] = replace(edit, value=simplest(edit.value, self._fails_with(edits, index)))
+        edits = self._with_simplest_values(edits)
         if any(isinstance(edit.value, list) for edit in edits):
             return fewest(list(differences(self._start.values, self._version(edits).values)), self.fails)
         return edits
 
-    def _fails_with(self, edits: Sequence[Change], index: int) -> Callable[[Any], bool]:
-        edit = edits[index]
-        field = self._declared.get(edit.pointer)
-        valid = field and validity(field, edit.value)
+    def _with_simplest_values(self, edits: Sequence[Change]) -> Sequence[Change]:
+        fields, first = [self._declared.get(edit.pointer) for edit in edits], [edit.value for edit in edits]
 
-        def fails(value: Any) -> bool:
-            # A valid value stays valid and an invalid one invalid, or the search slides into another bug.
-            if field and validity(field, value) != valid:
-                return False
-            return self.fails([*edits[:index], replace(edit, value=value), *edits[index + 1 :]])
+        def validities(values: Sequence[Any]) -> list[bool | None]:
+            return [validity(field, value) for field, value in zip(fields, values, strict=True) if field]
 
-        return fails
+        def edited(values: Sequence[Any]) -> list[Change]:
+            return [replace(edit, value=value) for edit, value in zip(edits, values, strict=True)]
+
+        # A valid value stays valid and an invalid one invalid, or the search slides into another bug.
+        valid = validities(first)
+        return edited(
+            simplest(first, fields, lambda new: validities(new) == valid and self.fails(edited(new)), self._budget)
+        )
 
     def fails(self, edits: Sequence[Change]) -> bool:
         version = self._version(edits)

@@ -5,22 +5,25 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 import hypothesis
 from hypothesis import strategies as st
 
-from pytest_apifuzz.generate.addresses import keeps_hosts
+from pytest_apifuzz.engine.budget import Budget
 from pytest_apifuzz.generate.drawing import QUIET
+from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.generate.interruptions import interruptible, interrupting
-from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, dig, leaves, put
+from pytest_apifuzz.generate.smaller import Detail, Smaller
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, dig
 
 _T = TypeVar("_T")
 Fails = Callable[[_T], bool]
 """Must remember its answers, so that Hypothesis sees a pure function even if the server wavers."""
 
 _SEARCH = hypothesis.settings(QUIET, max_examples=10, phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink])
-_MOST_LEAVES = 8
+_MOST_STEPS = 8
 
 
 def differences(old: Any, new: Any, pointer: Pointer = ()) -> Iterator[Change]:
@@ -38,7 +41,7 @@ def differences(old: Any, new: Any, pointer: Pointer = ()) -> Iterator[Change]:
 
 
 def fewest(items: Sequence[_T], fails: Fails[Sequence[_T]]) -> Sequence[_T]:
-    """Drop halves, then quarters, and so on. One culprit among many takes few requests."""
+    """Drop halves, then quarters, and so on. One culprit among many takes far fewer requests than with Hypothesis."""
     size = len(items)
     while size:
         start = 0
@@ -51,94 +54,65 @@ def fewest(items: Sequence[_T], fails: Fails[Sequence[_T]]) -> Sequence[_T]:
 
 def shortest(steps: Sequence[Case], fails: Fails[Sequence[Case]]) -> Sequence[Case]:
     """The subsequence that Hypothesis shrinks a sequence to."""
-    if len(steps) > _MOST_LEAVES:
+    if len(steps) > _MOST_STEPS:
         steps = fewest(steps, fails)
-    # Most draws keep a step, so the search starts near the sequence that is known to fail.
-    marks = st.tuples(*[st.integers(0, 7)] * len(steps))
-    kept = marks.map(lambda marks: [step for step, mark in zip(steps, marks, strict=True) if mark])
-    return _smallest(kept, fails, list(steps)) if steps else steps
+    return _shrunk(lambda pinned: Smaller(pinned).some(steps), fails, list(steps)) if steps else steps
 
 
-def simplest(value: Any, fails: Fails[Any]) -> Any:
-    """A value that fails too, as Hypothesis shrinks it part by part."""
-    if isinstance(value, dict):
-        value = dict(fewest(list(value.items()), lambda members: fails(dict(members))))
-    elif isinstance(value, list):
-        value = list(fewest(value, lambda items: fails(list(items))))
-    else:
-        return _simplest_scalar(value, fails)
-    for key in list(value if isinstance(value, dict) else range(len(value)))[:_MOST_LEAVES]:
-        value = put(value, (key,), simplest(value[key], _within(value, key, fails)))
-    return value
+def simplest(
+    values: Sequence[Any], fields: Sequence[Field | None], fails: Fails[Sequence[Any]], budget: Budget
+) -> Sequence[Any]:
+    """The values of these fields, as Hypothesis shrinks them together. Coarse steps come first, to save requests."""
 
+    def versions(detail: Detail, pinned: bool) -> st.SearchStrategy[Sequence[Any]]:
+        return st.tuples(*map(Smaller(pinned, detail).value, values, fields))
 
-def is_simple(value: Any) -> bool:
-    return all(not isinstance(leaf, str | float | int) or leaf in ("", 0, 1, -1) for _, leaf in leaves(value))
-
-
-def _within(container: Any, key: str | int, fails: Fails[Any]) -> Fails[Any]:
-    return lambda part: fails(put(container, (key,), part))
-
-
-def _simplest_scalar(value: Any, fails: Fails[Any]) -> Any:
-    if isinstance(value, float):
-        return int(value) if value.is_integer() and abs(value) < 2**53 and fails(int(value)) else value
-    if type(value) is int and abs(value) > 1:
-        return _nearest_zero(value, fails)
-    if not isinstance(value, str) or not value:
-        return value
-    text = value
-    if len(text) > 1 and fails("a" * len(text)):
-        return "a" * _nearest_zero(len(text), lambda length: fails("a" * length))
-
-    def cut_fails(shorter: str) -> bool:
-        return keeps_hosts(value, shorter) and fails(shorter)  # a host name that is cut short may be somebody's
-
-    text = text[: _nearest_zero(len(text), lambda end: cut_fails(value[:end]))]
-    text = text[len(text) - _nearest_zero(len(text), lambda kept: cut_fails(text[len(text) - kept :])) :]
-    if len(text) == 1 and not text.isascii():
-        return chr(0x80 + _nearest_zero(ord(text) - 0x80, lambda offset: fails(chr(0x80 + offset))))
-    return text
-
-
-def _nearest_zero(number: int, fails: Fails[int]) -> int:
-    sign = -1 if number < 0 else 1
-    # An exact bound, such as the largest int32, is common, and one request settles it.
-    if number == 0 or not fails(number - sign):
-        return number
-    for overflow in (2**bits if sign > 0 else -(2**bits) - 1 for bits in (63, 31)):
-        if abs(overflow) < abs(number) and fails(overflow):
-            return _nearest_zero(overflow, fails)
-    # Hypothesis draws small numbers from a wide range. The second range is where the search is sure to get started.
-    size = abs(number)
-    sizes = st.integers(0, size) | st.integers(size - 1, size)
-    return _smallest(sizes.map(lambda drawn: sign * drawn), fails, number)
+    has_members = any(isinstance(value, dict | list) for value in values)
+    for detail in get_args(Detail)[0 if has_members else 1 :]:
+        values = _shrunk(partial(versions, detail), fails, values, lambda: budget.spent)
+    return values
 
 
 class _StillFails(Exception):
     """Makes Hypothesis shrink the candidate."""
 
 
-def _smallest(candidates: st.SearchStrategy[_T], fails: Fails[_T], known: _T) -> _T:
+class _Spent(Exception):
+    """Ends the search."""
+
+
+def _shrunk(
+    versions: Callable[[bool], st.SearchStrategy[_T]], fails: Fails[_T], known: _T, spent: Callable[[], bool] = bool
+) -> _T:
+    """Hypothesis shrinks only what it has drawn itself. So most draws are pinned to the value that is known to fail.
+
+    Its first step in shrinking lowers the choice that pins the others, which frees them and keeps their values.
+    """
     # Hypothesis resets `random` for each example, so an app in this process would make the same ids each time.
-    state = random.getstate()
-    last = known
+    state, last = random.getstate(), known
+    free, pinned = versions(False), versions(True)
+
+    @interrupting
+    def still_fails(one: _T) -> bool:
+        if spent():
+            raise _Spent
+        return fails(one)
 
     @hypothesis.seed(0)
     @_SEARCH
-    @hypothesis.given(candidates)
+    @hypothesis.given(st.integers(0, 10).flatmap(lambda pin: pinned if pin else free))
     def search(one: _T) -> None:
         nonlocal state, last
         random.setstate(state)
         try:
-            if one == known or interrupting(fails)(one):
+            if still_fails(one):
                 last = one  # Hypothesis runs the smallest once more at the end
                 raise _StillFails
         finally:
             state = random.getstate()
 
     try:
-        with interruptible(), suppress(_StillFails):
+        with suppress(_StillFails, _Spent), interruptible():
             search()
         return last
     finally:
