@@ -12,6 +12,8 @@ from pytest_apifuzz.wire import bodies
 from pytest_apifuzz.wire.messages import is_json
 
 Place = Literal["json", "path", "query", "header", "cookie", "form", "xml", "text"]
+SPLIT_PLACES, DELIMITERS = ("path", "query", "header", "cookie"), frozenset(",;=&|. \t")
+"""In these places, the server splits a list or an object at such signs."""
 
 _TEXT_THAT_TRAVELS = {
     "path": re.compile(r"(?!\.\.?\Z)[^/]+"),

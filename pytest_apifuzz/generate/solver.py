@@ -6,8 +6,9 @@ hypothesis-jsonschema solves these, but takes milliseconds a value, so each sche
 from __future__ import annotations
 
 import json
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -16,7 +17,8 @@ from pytest_apifuzz.generate.formats import FORMATS, with_reserved_hosts
 from pytest_apifuzz.spec.dialect import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Json
 from pytest_apifuzz.spec.schema import Schema
 
-_POOL, _MOST_ATTEMPTS = 16, 40
+_POOL, _ATTEMPTS_PER_VALUE = 16, 3
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_SUBSCHEMAS = 60
 """The solver's time grows steeply with size, and it cannot follow recursion at all."""
 
@@ -38,27 +40,30 @@ def solutions(schema: Schema) -> list[Any]:
     except _TooHard:
         return []
 
+    harmless = (with_reserved_hosts(value, schema, "") for (value,) in drawn_for([problem], FORMATS, _POOL, seed=0))
+    return sorted(filter(schema.accepts, harmless), key=lambda value: len(json.dumps(value)))
+
+
+def drawn_for(problems: Sequence[Json], our_formats: Iterable[str], count: int, seed: int) -> list[tuple[Any, ...]]:
+    """Rows of a value for each schema, the simplest first. Fewer, or none, if most attempts fail."""
     from hypothesis import strategies as st
     from hypothesis.errors import HypothesisException
     from hypothesis_jsonschema import from_schema
 
     from pytest_apifuzz.generate.drawing import draw_many
 
-    formats = {name: st.integers(0, 999).map(known.numbered) for name, known in FORMATS.items()}
-    attempts = iter(range(_MOST_ATTEMPTS))
-    found: list[Any] = []
-
-    @st.composite
-    def attempt(draw: st.DrawFn, strategy: st.SearchStrategy[Any]) -> None:
-        _spend(attempts)
-        found.append(draw(strategy))
+    formats = {name: st.integers(0, 999).map(FORMATS[name].numbered) for name in our_formats}
+    attempts = iter(range(_ATTEMPTS_PER_VALUE * count))
+    found: list[tuple[Any, ...]] = []
+    begin = st.none().map(lambda _: _spend(attempts if len(found) < count else iter(())))
 
     # The built-in errors are how it says "unsupported".
-    gave_up = suppress(_TooHard, HypothesisException, ValueError, TypeError, AssertionError)
+    gave_up = suppress(_TooHard, HypothesisException, ArithmeticError, ValueError, TypeError, AssertionError, re.error)
     with warnings.catch_warnings(action="ignore"), gave_up:
-        draw_many(attempt(from_schema(problem, custom_formats=formats)), _POOL, seed=0)
-    harmless = (with_reserved_hosts(value, schema, "") for value in found)
-    return sorted(filter(schema.accepts, harmless), key=lambda value: len(json.dumps(value)))
+        # With a codec, Hypothesis would first spend a second on a table of all Unicode.
+        rows = st.tuples(*(from_schema(problem, custom_formats=formats, codec=None) for problem in problems))
+        draw_many(st.tuples(begin, rows.map(found.append)), count, seed)
+    return [row for row in found if not _SURROGATE.search(json.dumps(row, ensure_ascii=False))]
 
 
 def _draft7(root: Schema) -> Json:

@@ -15,7 +15,7 @@ from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.addresses import disarmed
 from pytest_apifuzz.generate.builder import Builder, Trail, conforms, optional_names, rotated, settle
 from pytest_apifuzz.generate.formats import FORMATS, format_of
-from pytest_apifuzz.generate.places import Place, carries, is_binary
+from pytest_apifuzz.generate.places import DELIMITERS, SPLIT_PLACES, Place, carries, is_binary
 from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS, plausible, provided
 from pytest_apifuzz.generate.scalars import fitted_texts, length_range, nearest_number, number_range, stretched
 from pytest_apifuzz.spec.schema import Schema
@@ -33,7 +33,6 @@ _EDGE_TEXTS = (
     *("'", '"', "\\", "%", "%s{0}", "<a>&", "a/b", "..", "*", "[(", "a,b"),
 )
 _EDGE_FILES = (b"", b"\x00", b"\xff\xfe\x00", b"\r\n--", bytes(range(256)) * 20)
-_DELIMITERS = frozenset(",;=&|. \t")
 # Spelt out, because Hypothesis would otherwise first build its tables of all Unicode.
 _ALPHABET = string.printable + "\x00\x1b\x7f\xa0éßİЖא中\u0301\u200d\u2028\ufeff\ufffd😀𝒜"  # noqa: RUF001
 _INTEGERS, _BYTES = st.integers(), st.binary(max_size=64)
@@ -115,8 +114,8 @@ class Drawn(Builder):
             return self._settled([self.pick(known)]) if known else ()
         edges = _edges(schema, kind, name, self.place) if source == "edge" else ()
         values = [self.pick(edges)] if edges else self._arbitrary(schema, kind, name)
-        if trail and self.place in ("path", "query", "header", "cookie"):  # the server splits these at delimiters
-            return (one for one in values if not isinstance(one, str) or (one and _DELIMITERS.isdisjoint(one)))
+        if trail and self.place in SPLIT_PLACES:
+            return (one for one in values if not isinstance(one, str) or (one and DELIMITERS.isdisjoint(one)))
         return values
 
     def _settled(self, values: list[Any]) -> list[Any]:

@@ -12,6 +12,7 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.drawing import draws
 from pytest_apifuzz.generate.fields import apply
 from pytest_apifuzz.generate.requests import cases_for
+from pytest_apifuzz.generate.second_generator import with_second_generator
 from pytest_apifuzz.generate.sweep import MILDER, sweep
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer
 from pytest_apifuzz.search.varying import in_context, send_variant
@@ -47,9 +48,8 @@ class Fuzz:
                 send_variant(probe, reduce(apply, picked, probe.base))
         # Each draw gives two cases. Against the clock, few are drawn at a time.
         expected = _HURRIED_DRAWS if probe.settings.time else math.ceil(probe.budget.cases / 2) + 1
-        for drawn in probe.shared(
-            "draws", lambda: draws(cases_for(probe.operation, symbols=True), probe.seed, expected)
-        ):
+        ours = draws(cases_for(probe.operation, symbols=True), probe.seed, expected)
+        for drawn in probe.shared("draws", lambda: with_second_generator(ours, probe.seed, expected)):
             repeats += 1
             # Hypothesis also draws the string literals of the user's modules, and one may be a token.
             if not redactor.holds_secret(repr(drawn.values)):
