@@ -92,7 +92,7 @@ def _by_any_content(
 ) -> Iterator[Fault]:
     """Where the answer's type does not tell which of several contents it is, it may be any of them."""
     contents = _documented_contents(operation, response)
-    candidates = _contents_for(contents, response) or ([] if response.body else contents[:1])
+    candidates = contents_for(contents, response) or ([] if response.body else contents[:1])
     found = [list(faults_by(content, response)) for content in candidates]
     return iter(found[0] if found and all(found) else ())
 
@@ -212,7 +212,7 @@ def _body_fault(violation: Violation, place: Selected, held: Any, status: int) -
         at, rule = list(place.place), {"if": place.condition, "then": inner, **definitions}
     check = {"status": status, "at": at, "schema": rule}
     field = spell(("body", *place.place, *pointer))
-    return Fault("response-schema", f"{_subject(name)} {violation.problem}", name, field, check)
+    return Fault("response-schema", f"{_subject(name)} {violation.problem}", name, field, check, violation.missing)
 
 
 def _subject(name: str) -> str:
@@ -239,7 +239,7 @@ def _documented_contents(operation: Operation, response: Response) -> Sequence[C
     return () if answer is None or bodiless or unnamed_redirect else answer.contents
 
 
-def _contents_for(contents: Sequence[Content], response: Response) -> list[Content]:
+def contents_for(contents: Sequence[Content], response: Response) -> list[Content]:
     """The most specific matches. One whose parameters disagree with the answer's, as `version=2` may, is none."""
     sent = _parameters(response.header("Content-Type") or "")
     ranks = {}

@@ -24,6 +24,8 @@ class Fault:
     """As ignore rules name it: `body.tags[*].name`."""
     check: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """What a replay needs to see the fault again without the document."""
+    missing: bool = False
+    """A property of the body is not there."""
 
 
 @dataclass

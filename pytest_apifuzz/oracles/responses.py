@@ -22,6 +22,7 @@ from pytest_apifuzz.oracles.bodies import is_malformed_json
 from pytest_apifuzz.oracles.crashes import crash_signature
 from pytest_apifuzz.oracles.model import Fault, Observation, Oracle
 from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
+from pytest_apifuzz.oracles.second_opinion import finds_right
 from pytest_apifuzz.oracles.second_reader import finds_valid
 from pytest_apifuzz.oracles.validity import Judgement, Validity
 from pytest_apifuzz.oracles.violations import values_at, violations
@@ -53,6 +54,7 @@ _FIELD_SELECTORS = frozenset({"fields", "select", "omit", "mask", "projection", 
 _LONG_HEAD, _LONG_BODY = 2000, 10_000
 
 _agreed: WeakKeyDictionary[Operation, set[Judgement]] = WeakKeyDictionary()
+_upheld: WeakKeyDictionary[Operation, dict[object, bool]] = WeakKeyDictionary()
 
 
 def _server_error(seen: Observation) -> Iterator[Fault]:
@@ -178,13 +180,27 @@ def _documented(check: ContractCheck) -> Callable[[Observation], Iterable[Fault]
     def faults(seen: Observation) -> Iterable[Fault]:
         found: dict[str, Fault] = {}
         for fault in check(seen.case.operation, seen.exchange.response):
-            if not (
-                fault.summary.endswith(" is missing") and check is contract.schema_faults and _selects_fields(seen)
-            ):
+            if not (fault.missing and _selects_fields(seen)):
                 found.setdefault(fault.signature, fault)
-        return () if not found or _answered_elsewhere(seen) else found.values()
+        if not found or _answered_elsewhere(seen):
+            return ()
+        return [fault for fault in found.values() if _is_upheld(fault, seen.case.operation, seen.exchange.response)]
 
     return faults
+
+
+def _is_upheld(fault: Fault, operation: Operation, response: Response) -> bool:
+    """openapi-core is slow, so it is asked once for each fault. One that it clears is cleared for those values only."""
+    upheld, key = _upheld.setdefault(operation, {}), (fault.oracle, fault.signature, response.status)
+    if upheld.get(key):
+        return True
+    if "at" in fault.check:
+        values = json_of(list(values_at(response.json, fault.check["at"])))
+    else:
+        values = response.header(fault.check["header"]) or "" if "header" in fault.check else response.text
+    if (case := hash((key, fault.summary, values))) not in upheld:
+        upheld[case] = upheld[key] = not finds_right(operation, response, fault.oracle, fault.field)
+    return upheld[case]
 
 
 @dataclass(frozen=True)
@@ -226,7 +242,7 @@ def still_shows(claim: Claim, response: Response, operation: Operation | None, r
         return response.ok and not (operation and request and part and finds_valid(operation, request, part))
     if operation is not None:
         faults = _CONTRACT_CHECKS[claim.oracle](operation, response)
-        return any(claim.field in (None, fault.field) for fault in faults)
+        return any(claim.field in (None, fault.field) and _is_upheld(fault, operation, response) for fault in faults)
     return _fails_check(claim, response)
 
 

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Callable
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
 
@@ -16,8 +17,10 @@ import jsonschema_rs
 from referencing.exceptions import Unresolvable
 
 from pytest_apifuzz.model.case import Pointer
+from pytest_apifuzz.oracles.formats import misformatted
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Content, Operation, Parameter
+from pytest_apifuzz.spec.portable import imported
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.spec.schema import Schema, subschemas
 from pytest_apifuzz.wire.bodies import body_kind
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 _HOST = "http://localhost"
 _REPEATED_GROUP = re.compile(r"\)[*+{]")
+_ITS_OWN_FORMATS = ("date", "date-time", "uuid", "ipv4", "ipv6")
 _UNSUPPORTED = (
     ArithmeticError,
     AssertionError,
@@ -75,6 +79,31 @@ def decode_fields(response: Response, schema: Schema) -> Any:
     return _read(_reader({"requestBody": {"content": content}}, []), as_request)
 
 
+def read_answer(responses: Json, schemas: list[Json], response: Response, *, formats: bool = False) -> Any:
+    """The `data` and `headers` of an answer, by these `responses`. Raises `LookupError` as `read_back` does."""
+    from openapi_core import V31ResponseUnmarshaller
+    from openapi_core.testing import MockRequest, MockResponse
+
+    def read() -> Any:
+        adapt = partial(_adapt_for_answer, checks_formats=formats)
+        reader = V31ResponseUnmarshaller(**_arguments({"responses": responses}, schemas, adapt))
+        mock = MockResponse(response.body, response.status, dict(response.headers), response.media_type)
+        return reader.unmarshal(MockRequest(_HOST, "post", "/"), mock)
+
+    return _checked(read)
+
+
+def _checked(read: Callable[[], Any]) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            result = read()
+    except _UNSUPPORTED as error:
+        raise LookupError(error) from error
+    if result.errors:
+        raise LookupError(*result.errors)
+    return result
+
+
 def _read(
     reader: V31RequestUnmarshaller,
     request: Request,
@@ -95,13 +124,7 @@ def _read(
         data=request.body,
         content_type=request.header("Content-Type") or "",
     )
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            result = reader.unmarshal(mock)
-    except _UNSUPPORTED as error:
-        raise LookupError(error) from error
-    if result.errors:
-        raise LookupError(*result.errors)
+    result = _checked(lambda: reader.unmarshal(mock))
     if wanted is None:
         return result.body
     value = getattr(result.parameters, wanted.location).get(wanted.name)
@@ -154,29 +177,34 @@ def _encoding(content: Content) -> Json:
 
 
 def _reader(operation: Json, schemas: list[Json]) -> V31RequestUnmarshaller:
-    """`schemas` are those inside the operation. They are adapted in place."""
-    from jsonschema_path import SchemaPath
     from openapi_core import V31RequestUnmarshaller
 
+    return V31RequestUnmarshaller(**_arguments(operation, schemas, _adapt_for_request))
+
+
+def _arguments(operation: Json, schemas: list[Json], adapt: Callable[[Json, Json], None]) -> Json:
+    """`schemas` are those inside the operation. They are adapted in place."""
+    from jsonschema_path import SchemaPath
+
     definitions = {key: definition for schema in schemas for key, definition in schema.pop("$defs", {}).items()}
-    formats: dict[str, Any] = {}
+    formats: Json = {}
     pending = [*schemas, *definitions.values()]
     while pending:
         schema = pending.pop()
         pending += subschemas(schema)
-        _adapt(schema, formats)
+        schema.pop("default", None)  # it would be filled in
+        if isinstance(schema.get("type"), list) and len(schema["type"]) == 1:
+            schema["type"] = schema["type"][0]  # text is cast by this form only
+        adapt(schema, formats)
     document: Any = {"openapi": "3.1.0", "paths": {"/": {"post": operation}}, "$defs": definitions}
-    return V31RequestUnmarshaller(
-        SchemaPath.from_dict(document, handlers={}),
-        extra_format_validators=formats,
-        extra_format_unmarshallers=dict.fromkeys(formats, lambda value: value),
-    )
+    return {
+        "spec": SchemaPath.from_dict(document, handlers={}),
+        "extra_format_validators": formats,
+        "extra_format_unmarshallers": dict.fromkeys([*formats, *_ITS_OWN_FORMATS], lambda value: value),
+    }
 
 
-def _adapt(schema: Json, formats: dict[str, Any]) -> None:
-    schema.pop("default", None)  # it would be filled in
-    if isinstance(schema.get("type"), list) and len(schema["type"]) == 1:
-        schema["type"] = schema["type"][0]  # text is cast by this form only
+def _adapt_for_request(schema: Json, formats: Json) -> None:
     # Our validator checks two things for it: formats, many of which it would pass over, and a pattern with a
     # repeated group, on which Python's `re` can take for ever.
     delegated = ["format", "pattern"] if _REPEATED_GROUP.search(schema.get("pattern", "")) else ["format"]
@@ -184,3 +212,18 @@ def _adapt(schema: Json, formats: dict[str, Any]) -> None:
         schema["format"] = name = "binary" if rule == {"format": "binary"} else str(rule)
         if name not in formats:
             formats[name] = jsonschema_rs.Draft202012Validator(rule, validate_formats=True).is_valid
+
+
+def _adapt_for_answer(schema: Json, formats: Json, *, checks_formats: bool) -> None:
+    """Our code checks for it what it reads in another way: every pattern, and the formats that it hardly knows."""
+    name, checks = schema.pop("format", None), Json()
+    if pattern := schema.pop("pattern", None):
+        checks[f"pattern {pattern}"] = jsonschema_rs.Draft202012Validator({"pattern": pattern}).is_valid
+    if checks_formats and name in _ITS_OWN_FORMATS:
+        schema["format"] = name  # Python allows a line break at the end, and digits of any script
+        checks["plain"] = lambda value: not isinstance(value, str) or (value.isascii() and value.isprintable())
+    elif checks_formats and name:
+        checks[f"format {name}"] = lambda value: not any(misformatted(imported({"format": name}), value))
+    if checks:
+        schema["allOf"] = [*schema.get("allOf", ()), *({"format": key} for key in checks)]
+        formats |= checks
