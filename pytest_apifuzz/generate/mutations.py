@@ -62,7 +62,7 @@ class Proposer:
                 valid = validity(field, value)
             breaks = bool(self.breaks_schema) if valid is None else not valid
             if self.breaks_schema in (None, breaks):
-                yield Change(field.pointer, value, self.name, f"{field.label} {ending}", breaks)
+                yield Change(field.pointer, value, self.name, f"{field.label} {ending}", breaks, ending)
 
 
 def numeric(field: Field) -> Schema | None:

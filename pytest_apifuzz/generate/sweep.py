@@ -86,7 +86,7 @@ def _malformed(case: Case) -> Iterator[Change]:
         kind, media_type = body_kind(content), sent_type(content.media_type, content.schema)
         media_type += "; boundary=a" if kind == "multipart" else ""
         for ending, data in _MALFORMED[kind].items():
-            yield Change(("body",), Verbatim(data, media_type), "malformed-body", f"the body {ending}", True)
+            yield Change(("body",), Verbatim(data, media_type), "malformed-body", f"the body {ending}", True, ending)
 
 
 def _mislabelled(case: Case) -> Iterator[Change]:

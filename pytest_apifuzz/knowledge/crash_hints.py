@@ -14,7 +14,7 @@ _MOST_PROMOTED = 4
 
 class CrashHints:
     def __init__(self) -> None:
-        self._places: dict[str, set[str]] = {}
+        self._places: dict[tuple[str, str], set[str]] = {}
         """For each kind of change, the fields where it crashed."""
 
     def note(self, change: Change) -> None:
@@ -32,5 +32,5 @@ class CrashHints:
         yield from rest
 
 
-def _kind(change: Change) -> str:
-    return change.description.removeprefix(label_of(change.pointer))
+def _kind(change: Change) -> tuple[str, str]:
+    return change.operator, change.kind or repr(change.value)

@@ -88,6 +88,8 @@ class Change:
     """Completes "500 when ...": `"id" is left out`."""
     breaks_schema: bool
     """The intent. Whether the request is really invalid is judged on the wire."""
+    kind: str = ""
+    """Equal for the same edit to different fields."""
 
 
 def dig(tree: Any, pointer: Pointer) -> Any:

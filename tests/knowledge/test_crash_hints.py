@@ -3,7 +3,7 @@ from pytest_apifuzz.model.case import Change
 
 
 def change(name, ending):
-    return Change(("query", name), 0, "", f'"{name}" {ending}', False)
+    return Change(("query", name), 0, "", "in any words", False, ending)
 
 
 def test_what_crashed_elsewhere_comes_first_and_nothing_is_lost():
