@@ -13,8 +13,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 from urllib.parse import parse_qsl
 
+from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves
-from pytest_apifuzz.scenario.fill import extract
+from pytest_apifuzz.scenario.fill import compiled_path, extract
 from pytest_apifuzz.scenario.model import Claim, Exchange, Save
 from pytest_apifuzz.scenario.templates import json_path
 from pytest_apifuzz.wire.messages import Response
@@ -55,6 +56,16 @@ class Relation:
     def __init_subclass__(cls) -> None:
         cls._key = re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower()
         Relation._kinds[cls._key] = cls
+
+    def __post_init__(self) -> None:
+        try:
+            if isinstance(at := getattr(self, "at", None), str):
+                compiled_path(at)
+        except LookupError as error:
+            raise UsageError(f"in the relation {type(self).__name__}, {error}") from None
+
+    def __bool__(self) -> bool:
+        raise UsageError("combine relations with &, | and ~; `and`, `or` and `not` would drop one of them")
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
         raise NotImplementedError

@@ -186,17 +186,20 @@ def _json_path(text: Text, variables: Variables) -> str:
 
 
 def _select(path: str, data: Any) -> Any:
-    found = _compiled(path).match(json.dumps(data) if isinstance(data, str) else data)  # a str is taken as JSON text
+    found = compiled_path(path).match(
+        json.dumps(data) if isinstance(data, str) else data
+    )  # a str is taken as JSON text
     if found is None or found.obj is None:
         raise LookupError(f"there is nothing at {path}")
     return found.obj
 
 
 @lru_cache(maxsize=1024)
-def _compiled(path: str) -> Any:
+def compiled_path(path: str) -> Any:
+    """Raises `LookupError` if it is no JSONPath."""
     import jsonpath
 
     try:
         return jsonpath.compile(path)
-    except jsonpath.JSONPathError as error:
+    except (jsonpath.JSONPathError, re.error, RecursionError) as error:
         raise LookupError(f"{path!r} is not a JSONPath: {error.args[0]}") from None

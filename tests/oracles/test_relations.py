@@ -43,6 +43,20 @@ def test_a_malformed_relation_is_a_clear_error(stored):
         bug_is_there(Claim("own", "GET /", "", {"bug_if": stored}), Execution(EXCHANGES, {}), None)
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Accepted(1) and Refused(2), "combine relations with &"),
+        (lambda: not (Accepted(1) | Refused(2)), "combine relations with &"),
+        (lambda: Shows(1, "title[", 1), r"in the relation Shows, 'title\[' is not a JSONPath"),
+        (lambda: Relation.read({"same": {"step": 1, "other": 2, "at": "$.["}}), "is not a JSONPath"),
+    ],
+)
+def test_a_relation_that_would_silently_mean_something_else_is_an_error(mistake, message):
+    with pytest.raises(UsageError, match=message):
+        mistake()
+
+
 def test_the_sample_of_format_2_opens():
     path = Path(__file__).parents[1] / "replay/samples/format-2.replay.yaml"
     scenario = native.parse(path.read_bytes(), path.name)
