@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from string import punctuation
@@ -74,8 +74,9 @@ class Transport:
             return [self.send(requests[0], credentials, timeout)]
         copies = [self._signed(request, credentials, timeout, RESPONSE_LIMIT) for request in requests]
         origin, path = split_origin(self.base)
-        if not self.in_process:
-            self.close()  # A server with one thread would stay with an idle connection.
+        with ExitStack() as taken:  # A server with one thread would stay with an idle connection.
+            for _ in range(0 if self.in_process else len(self._idle)):
+                taken.enter_context(self.channel_taken()).close()
         with lanes.uninterrupted(), lanes.sending():
             mounted = self._mounting.applied_to(copies, _escaped(path)) if self.in_process else copies
             responses = self.channel.exchange_at_once(mounted)
@@ -119,8 +120,11 @@ class Transport:
 
     @contextmanager
     def channel_taken(self) -> Iterator[Channel]:
-        """The one that was used last. Other requests get another meanwhile."""
-        channel = self._idle.pop() if self._idle or not self.new_channel else self.new_channel()
+        """The one that was used last. Other requests get another meanwhile. Any lane may ask at any time."""
+        try:
+            channel = self._idle.pop()
+        except IndexError:
+            channel = self.new_channel() if self.new_channel else self.channel
         try:
             yield channel
         finally:
@@ -144,7 +148,7 @@ class Transport:
     ) -> Response:
         outgoing, (origin, path) = self._signed(request, credentials, timeout, limit), split_origin(self.base)
         if not self.in_process:
-            with self.channel_taken() as channel, lanes.sending() as in_flight:
+            with lanes.sending() as in_flight, self.channel_taken() as channel:
                 response = channel.exchange(outgoing)
             response = replace(response, in_flight=in_flight) if in_flight > 1 else response
         elif mounting:

@@ -1,5 +1,6 @@
 import itertools
 import json
+import threading
 import time
 from contextlib import nullcontext
 from dataclasses import replace
@@ -230,3 +231,15 @@ def test_lanes_that_are_refused_together_log_in_once():
             [lambda: statuses.append(runner.send(Step("GET", "/")).response.status)] * 4, lambda: 4, in_order=True
         )
     assert (statuses, len(tokens)) == ([200] * 4, 2)
+
+
+def test_lanes_that_wait_for_their_turn_hold_no_connection():
+    threads = set()
+
+    def app(environ, start_response):
+        threads.add(threading.current_thread())  # the server has one for each connection
+        return mirror(environ, start_response)
+
+    with serve(app, latency=0.01) as url, runner_on(url) as runner:
+        lanes.run([lambda: runner.send(Step("GET", "/"))] * 6, lambda: 2, in_order=False)
+    assert (runner.requests, len(threads) <= 2) == (6, True)
