@@ -14,6 +14,7 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.manual.search import Query
 from pytest_apifuzz.replay import files
+from pytest_apifuzz.replay.causes import is_about_null
 from pytest_apifuzz.replay.routes import path_of, route_of
 from pytest_apifuzz.scenario.model import Claim, FormBody, JsonBody, Scenario, Step
 from pytest_apifuzz.scenario.templates import map_json, texts_of, write_text
@@ -58,12 +59,12 @@ class Call:
             texts += [f"{name}={write_text(text)}" for name, text in step.body.fields]
         return "\n".join(texts).lower()
 
-
-def cause_of(claim: Claim) -> tuple[str, str]:
-    """Equal for findings that one change is likely to mend: an oracle, and what they have in common."""
-    if claim.oracle == "response-schema" and " is null, " in claim.summary:
-        return claim.oracle, "a field is null, which the document does not allow"
-    return claim.oracle, claim.summary
+    @cached_property
+    def cause(self) -> tuple[str, str] | None:
+        """Equal for findings that one change is likely to mend: an oracle, and what they have in common."""
+        if (claim := self.finding) and is_about_null(claim.oracle, claim.field, self.step.recorded):
+            return claim.oracle, "a field is null, which the document does not allow"
+        return (claim.oracle, claim.summary) if claim else None
 
 
 class Catalog:

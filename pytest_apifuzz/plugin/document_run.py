@@ -14,7 +14,7 @@ from typing import TextIO
 import pytest
 
 from pytest_apifuzz.engine.order import runs_last
-from pytest_apifuzz.engine.results import Environment, Finding
+from pytest_apifuzz.engine.results import Environment, Finding, Outcome
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.formats import native
@@ -83,9 +83,8 @@ class DocumentRun:
         isolate = fixtures.isolated if fixtures.isolate else None
         outcome = self._run.test(operation, Environment(runner, fixtures.values, isolate, lasting, in_process))
 
-        blocker = self._shown(outcome.blocker)
         left_out = self._process.count > 1 and runs_last(operation)
-        record = OperationRecord(fuzzed=outcome.tested, reached=outcome.reached, blocker=blocker, ran=not left_out)
+        record = replace(self._shown(outcome), fuzzed=outcome.tested, ran=not left_out)
         self._news.merge(Results(operations={operation.label: record}))
         with suppress(DocumentDefect):  # then it is the blocker
             self._news.notes += [f"left out of {operation.label}: {defect}" for defect in operation.inputs.defects]
@@ -102,7 +101,7 @@ class DocumentRun:
         if known:
             pytest.xfail(f"known: {'; '.join(known)}")
         if not outcome.reached:
-            pytest.skip(f"never succeeded: {blocker}")
+            pytest.skip(f"never succeeded: {record.blocker}")
 
     def settle(self, *, clean_up: bool) -> None:
         """Publish what has happened since the last call."""
@@ -116,10 +115,7 @@ class DocumentRun:
             news.coerced = sum(run.coerced for run in runs) - self._coerced
             self._coerced += news.coerced
             for run in runs if clean_up else ():
-                records = {
-                    operation.label: OperationRecord(reached=outcome.reached, blocker=self._shown(outcome.blocker))
-                    for operation, outcome in run.unfinished().items()
-                }
+                records = {operation.label: self._shown(outcome) for operation, outcome in run.unfinished().items()}
                 left = [_short_paths(text(line)) for line in run.leftovers]
                 run.leftovers.clear()  # each is counted, so each is published once
                 news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
@@ -127,8 +123,9 @@ class DocumentRun:
                 news.passing = [native.dump(scenario, self._redactor) for scenario in self._run.passing()]
             self._publish()
 
-    def _shown(self, blocker: str | None) -> str | None:
-        return blocker and printable(self._redactor.text(blocker))
+    def _shown(self, outcome: Outcome) -> OperationRecord:
+        blocker = outcome.blocker and printable(self._redactor.text(outcome.blocker))
+        return OperationRecord(reached=outcome.reached, blocker=blocker, blocker_status=outcome.status)
 
     def _new_run(self, variant: str) -> Run:
         return Run(

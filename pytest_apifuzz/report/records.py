@@ -54,6 +54,8 @@ class FindingRecord:
     """The known bug's file, or the ignore rule's reason."""
     has_credentials: bool = True
     """Whether the user's requests were sent with headers or cookies that its exchanges do not show."""
+    signature: str = ""
+    """For a field that breaks its schema, its name in the document: `User.email`."""
 
     @classmethod
     def of(cls, finding: Finding, redactor: Redactor, live: Mapping[str, Credentials] | None) -> FindingRecord:
@@ -69,6 +71,7 @@ class FindingRecord:
             group=claim.group,
             field=claim.field and redactor.text(claim.field),
             changes=tuple(map(redactor.text, finding.changes)),
+            signature="" if claim.oracle in CRASHES else redactor.text(finding.signature),
             reproduced=finding.reproduced,
             exchanges=exchanges,
             replay=native.dump(finding.scenario, redactor),
@@ -116,6 +119,7 @@ class OperationRecord:
     fuzzed: bool = False
     """It was really tested, so its older replay files are out of date."""
     blocker: str | None = None
+    blocker_status: int = 0
     ran: bool = False
     """Its item ran, and so answered for its findings."""
 
@@ -132,6 +136,7 @@ class OperationRecord:
         self.fuzzed |= other.fuzzed
         self.ran |= other.ran or other.fuzzed
         self.blocker = None if self.reached else other.blocker or self.blocker
+        self.blocker_status = other.blocker_status if other.blocker else self.blocker_status
 
 
 @dataclass

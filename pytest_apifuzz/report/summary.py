@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_apifuzz.formats.shell import command_line
+from pytest_apifuzz.replay.causes import is_about_null
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.records import FindingRecord, Results
@@ -40,19 +41,18 @@ def fold(findings: Iterable[FindingRecord]) -> list[list[FindingRecord]]:
 
 def described(group: Sequence[FindingRecord]) -> str:
     """What the findings of one cause have in common."""
-    summaries = Counter(finding.summary for finding in group)
-    if len(summaries) == 1:
+    if len({finding.summary for finding in group}) == 1:
         return group[0].summary
     if _cause(group[0]) != _NULLS:
         return _cause(group[0])
-    fields = [summary.partition(" is null")[0] for summary, _ in summaries.most_common()]
+    fields = [f'"{name}"' for name, _ in Counter(finding.signature for finding in group).most_common()]
     return f"{len(fields)} {_NULLS}: {', '.join(fields[:_EXAMPLES])}{', ...' if fields[_EXAMPLES:] else ''}"
 
 
 def _cause(finding: FindingRecord) -> str:
     """The summary without what tells one operation's sighting from another's."""
-    if finding.oracle == "response-schema" and " is null, " in finding.summary:
-        return _NULLS  # A document that never says "nullable" is one fact.
+    if is_about_null(finding.oracle, finding.field, finding.exchanges[-1].response):
+        return _NULLS
     crash = finding.exchanges[-1].response.crash
     if crash is None or finding.oracle not in CRASHES:
         return finding.summary
@@ -124,10 +124,9 @@ def _unreached(results: Results) -> Iterator[str]:
     blocked = {label: record.blocker for label, record in results.operations.items() if record.blocker}
     if not blocked:
         return
-    by_status: dict[str, list[str]] = {}
+    by_status: dict[object, list[str]] = {}
     for label, blocker in blocked.items():
-        status = re.search(r"\b[345]\d\d\b", blocker)
-        by_status.setdefault(status[0] if status else blocker, []).append(label)
+        by_status.setdefault(results.operations[label].blocker_status or blocker, []).append(label)
     yield ""
     yield f"{counted(len(blocked), 'operation')} never succeeded"
     groups = [[label] for label in blocked] if len(blocked) <= _EXAMPLES else list(by_status.values())

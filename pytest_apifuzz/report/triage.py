@@ -49,10 +49,15 @@ class StoredBug:
         return claim.field in (None, finding.field) and self.status in (None, finding.status)
 
     def _is_same_crash(self, finding: FindingRecord) -> bool:
-        """Seen once live and once in process, where the exception makes another group: `500 (KeyError in f) when`."""
+        """Seen once live and once in process, where the exception's site makes another group."""
+        if finding.oracle not in CRASHES:
+            return False
+        stored, seen = self.claim.check, finding.scenario.claim.check if finding.scenario.claim else {}
+        if "trigger" in stored and "trigger" in seen:
+            return stored["trigger"] == seen["trigger"] and ("site" in stored) != ("site" in seen)
+        # A file of release 0.1 says these two things only in its summary: `500 (KeyError in f) when ...`.
         live, in_process = sorted((self.claim.summary, finding.summary), key=len)
-        same_cause = live != in_process and " when " in live and re.sub(r" \(.*?\)", "", in_process, count=1) == live
-        return finding.oracle in CRASHES and same_cause
+        return live != in_process and " when " in live and re.sub(r" \(.*?\)", "", in_process, count=1) == live
 
 
 def stored_files(folder: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.manual.bulk import MOST_CALLS
-from pytest_apifuzz.manual.catalog import Call, cause_of
+from pytest_apifuzz.manual.catalog import Call
 from pytest_apifuzz.manual.draft import Draft
 from pytest_apifuzz.manual.history import LISTED
 from pytest_apifuzz.manual.outcome import SendResult
@@ -56,13 +56,12 @@ def catalog() -> str:
         query=query,
         file=file if of_file else None,
         run=bench.latest_run(route, calls),
-        cause_of=cause_of,
         routes={label: routes[label] for label in ranked[:_MOST_ROUTES]},
         route_count=len(routes),
         call_count=sum(map(len, routes.values())),
         findings=findings,
         route=route,
-        causes=Counter(cause_of(call.finding) for call in findings if call.finding),
+        causes=Counter(call.cause for call in findings),
         matching=matching,
         start=start,
         page_size=MOST_CALLS,
@@ -77,8 +76,8 @@ def _by_cause(calls: Iterable[Call]) -> list[Call]:
     """Those with a finding: the gravest cause first, and then the most widespread."""
     causes: dict[tuple[str, str], list[Call]] = {}
     for call in calls:
-        if call.finding:
-            causes.setdefault(cause_of(call.finding), []).append(call)
+        if call.cause:
+            causes.setdefault(call.cause, []).append(call)
     ranked = sorted(causes, key=lambda cause: ((*ORACLES, cause[0]).index(cause[0]), -len(causes[cause])))
     return [call for cause in ranked for call in causes[cause]]
 

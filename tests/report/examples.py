@@ -15,12 +15,12 @@ JSON = (("Content-Type", "application/json"),)
 
 
 def finding(operation="PUT /posts/{id}", oracle="server-error", summary='500 when "id" is left out', **changes):
-    """A record as the plugin makes it. Other keywords are `group`, `field`, `response`, `redactor` and its own."""
+    """A record as the plugin makes it. It also takes `group`, `field`, `check`, `response` and `redactor`."""
     group, field = changes.pop("group", summary), changes.pop("field", None)
     response = changes.pop("response", Response(500, (("Content-Type", "text/plain"),), b"Internal Server Error"))
     redactor = changes.pop("redactor", Redactor())
     method = operation.split()[0]
-    claim = Claim(oracle, operation, summary, group=group, field=field)
+    claim = Claim(oracle, operation, summary, changes.pop("check", {}), group, field)
     scenario = Scenario((Step(method, "/posts/7", body=JsonBody({"title": "a"}), recorded=response),), {}, BASE, claim)
     exchange = Exchange(Request(method, BASE, "/posts/7", JSON, b'{"title":"a"}'), response, operation=operation)
     name = f"{oracle}-{''.join(filter(str.isalnum, operation + group))}"[:100]

@@ -5,7 +5,7 @@ from pytest_apifuzz.report.records import OperationRecord
 from pytest_apifuzz.report.summary import summary_lines
 from pytest_apifuzz.settings import ORACLES, Settings, load_settings
 from pytest_apifuzz.wire.messages import Crash, Response
-from tests.report.examples import finding, results
+from tests.report.examples import JSON, finding, results
 
 
 def test_a_failure_says_what_is_wrong_and_what_to_do():
@@ -54,7 +54,11 @@ def test_text_from_the_api_cannot_drive_the_terminal():
 
 def test_a_shared_cause_is_one_line_beneath_the_crashes():
     gaps = [finding(f"GET /{name}", "undocumented-status", "404 is not documented") for name in "abc"]
-    nulls = [finding(f"GET /{n}", "response-schema", f'"User.{"ab"[n]}" is null, not of type string') for n in range(2)]
+    answer = Response(200, JSON, b'{"a": null, "map": {"x": [null]}}')
+    nulls = [
+        finding(f"GET /{field}", "response-schema", field, field=field, response=answer, signature=name)
+        for field, name in [("body.a", "User.a"), ("body.map.*[*]", "User.b")]
+    ]
     lines = summary_lines(results(*gaps, *nulls, finding(), finding(group="b", state="known")), Settings())
     assert [" ".join(line.split()) for line in lines[4:9]] == [
         "",
@@ -79,7 +83,9 @@ def test_crashes_in_one_helper_are_folded_only_if_they_say_the_same():
 def test_a_large_run_fits_one_screen():
     found = [finding(f"GET /things/{n}", oracle, f"fault {n} " * 30) for n, oracle in enumerate(ORACLES * 20)]
     run = results(*found, notes=[f"note {n}" for n in range(50)], leftovers=["x"] * 99)
-    run.operations |= {f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}") for n in range(57)}
+    run.operations |= {
+        f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}", blocker_status=400 + n) for n in range(57)
+    }
     lines = summary_lines(run, Settings(), width=100)
     assert len(lines) <= 40
     assert max(map(len, lines)) <= 100

@@ -106,7 +106,16 @@ def test_accept_says_what_it_lacks(tmp_path, monkeypatch, options, message):
     assert message in done.stderr
 
 
-def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse(tmp_path):
+def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse_in_any_words(tmp_path):
+    live, in_process = {"trigger": ["query.a"]}, {"trigger": ["query.a"], "site": "KeyError in f"}
+    for accepted, met in (live, in_process), (in_process, live):
+        (tmp_path / "crash.replay.yaml").write_text(finding(summary="old words", check=accepted).replay)
+        assert state(finding(summary="new words", check=met), known=tmp_path) == "known"
+        assert state(finding(summary="new words", check=met | {"trigger": ["query.b"]}), known=tmp_path) == "new"
+    assert state(finding(check=in_process | {"site": "TypeError in f"}), known=tmp_path) == "new"
+
+
+def test_so_is_one_that_was_accepted_with_the_first_release(tmp_path):
     live, in_process = "500 when a is 0 (after POST /a)", "500 (KeyError in f) when a is 0 (after POST /a)"
     for accepted, met in (live, in_process), (in_process, live):
         (tmp_path / "crash.replay.yaml").write_text(finding(summary=accepted).replay)
