@@ -7,9 +7,8 @@ from typing import Any
 from pytest_apifuzz import Case, Plan, Played, Resource, Status, Unavailable
 from pytest_apifuzz.checks.auth_ignored import ABOUT_THE_ROUTE
 from pytest_apifuzz.checks.effects import takes_effect
-from pytest_apifuzz.lexicon import is_time, vocabulary, words
-
-_MEANS_OF_ACCESS = vocabulary("url link token")
+from pytest_apifuzz.lexicon import is_time, words
+from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS
 
 
 class CrossUser:
@@ -129,4 +128,4 @@ def _hands_out_something(write: Played) -> bool:
         if len(at) == 1 and leaf and str(leaf) not in asked
     }
     is_new = write.response.status == 201 and ("id" in given or write.case.operation.route.endswith("s"))
-    return is_new or (write.response.status != 202 and not _MEANS_OF_ACCESS.isdisjoint(given))
+    return is_new or (write.response.status != 202 and not MEANS_OF_ACCESS.isdisjoint(given))

@@ -8,14 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_apifuzz import ABSENT, Case, Field, Played, Resource, Same, Unavailable
-from pytest_apifuzz.lexicon import KEYS, VERSIONS, WRAPPERS, vocabulary, words
+from pytest_apifuzz.lexicon import WRAPPERS, words
+from pytest_apifuzz.lexicon.fields import NOT_EDITED, PROSE
 
 Pointer = tuple[str | int, ...]
-_PROSE = vocabulary(
-    "name title description note text body comment summary content label headline heading subject caption message "
-    "bio biography remark address street city company phone"
-)
-_NOT_EDITED = (KEYS | VERSIONS | vocabulary("password secret")) - _PROSE
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ def takes_effect(resource: Resource, disguised: Callable[[Case], Case]) -> bool 
 
 def is_prose(field: Field) -> bool:
     """Free text, which a server has no reason to overrule."""
-    return _is_free_text(field) and not _PROSE.isdisjoint(words(field.name)[-1:])
+    return _is_free_text(field) and not PROSE.isdisjoint(words(field.name)[-1:])
 
 
 def _is_free_text(field: Field) -> bool:
@@ -85,7 +81,7 @@ def _is_free_text(field: Field) -> bool:
 def _another(field: Field, old: Any) -> Any:
     """A valid value that no trimming, rounding or change of case turns into the old one."""
     name = words(field.name)
-    if not name or name[-1] in _NOT_EDITED:
+    if not name or name[-1] in NOT_EDITED:
         return ABSENT
     if is_prose(field) and (fresh := field.unique()):
         return fresh  # it may have to be unique, in a replay too

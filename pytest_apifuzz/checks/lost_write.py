@@ -1,20 +1,15 @@
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from pytest_apifuzz import Accepted, Case, Plan, Resource, Same, Shows, Unavailable, Unique
 from pytest_apifuzz.checks.effects import Edit, edits, is_prose
-from pytest_apifuzz.lexicon import vocabulary, words
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.lexicon.fields import SET_BY_SERVER
+from pytest_apifuzz.lexicon.sentences import SAYS_FIXED
 
 _MOST_FIELDS = 10
-_SETTLED_ELSEWHERE = vocabulary(
-    "status state type kind role admin owner creator created currency balance format version email verified default "
-    "initial plan region"
-)
-"""Words for what is often fixed at creation, or changed only by an action or by somebody with more rights."""
-_FIXED = re.compile(r"ignor|immutable|read.?only|only|can.?not|can't|not be|creation", re.IGNORECASE)
 
 
 class LostWrite:
@@ -77,7 +72,7 @@ def _plans(resource: Resource, edit: Edit) -> Iterator[Plan]:
 def _is_the_clients_to_set(resource: Resource, edit: Edit) -> bool:
     field, create = edit.field, resource.create()
     said = f"{field.description} {resource.operation.summary}"
-    if _SETTLED_ELSEWHERE.intersection(words(field.name)) or _FIXED.search(said):
+    if SET_BY_SERVER.intersection(words(field.name)) or SAYS_FIXED.search(said):
         return False
     if not any(other.pointer == field.pointer for other in resource.fields(create)):
         return False

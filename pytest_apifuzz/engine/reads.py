@@ -13,13 +13,13 @@ from pytest_apifuzz.knowledge.addressing import kind_of, name_place, subject, wh
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.paging import next_query
 from pytest_apifuzz.knowledge.variations import same_as, with_long_page
-from pytest_apifuzz.lexicon import vocabulary, words
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.lexicon.fields import SEARCHES
 from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.model.refs import Played, substitute
 from pytest_apifuzz.scenario.model import Unique
 
 _MOST_PAGES = 15
-_SEARCHES = vocabulary("q query search keyword term")
 
 
 class Reads:
@@ -70,7 +70,7 @@ class Reads:
     def _searches(self, listing: Case, create: Case, name: Pointer) -> Iterator[Case]:
         for parameter in listing.operation.inputs.parameters:
             place, said = (parameter.location, parameter.name), words(parameter.name)
-            if place[0] == "query" and (said == words(str(name[-1])) or (said and _SEARCHES.issuperset(said))):
+            if place[0] == "query" and (said == words(str(name[-1])) or (said and SEARCHES.issuperset(said))):
                 search = listing.set(place, same_as(create, name))
                 found, idle = self._send(search), self._send(listing.set(place, Unique()))
                 # An answer that repeats the question would seem to show anything.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +13,7 @@ from pytest_apifuzz.generate.fields import Field, apply, fields_of
 from pytest_apifuzz.knowledge.addressing import key_place, name_place, subject, whole_subject
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, positions, shape, shared_variables
 from pytest_apifuzz.knowledge.variations import repeated
+from pytest_apifuzz.lexicon.sentences import SAYS_IGNORED
 from pytest_apifuzz.model.case import Case, Change, Pointer
 from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs, sent_by, substitute, unique_places
 from pytest_apifuzz.scenario.model import Unique
@@ -21,7 +21,6 @@ from pytest_apifuzz.spec.model import Operation
 
 Role = Literal["create", "read", "update", "delete", "query", "action"]
 _T = TypeVar("_T")
-_IGNORED = re.compile(r"\b(ignored|unused|not used)\b", re.IGNORECASE)
 
 
 class Unavailable(Exception):
@@ -132,7 +131,7 @@ class Resource:
         if not homes or homes[-1].operation.safe or shape(made.operation) not in (mine, mine[:-1]):
             raise Unavailable
         naming = {name for name, leaf in path.items() if isinstance(leaf, Ref) and leaf.case is homes[-1]}
-        if any(p.name in naming and _IGNORED.search(p.description) for p in self.operation.inputs.parameters):
+        if any(p.name in naming and SAYS_IGNORED.search(p.description) for p in self.operation.inputs.parameters):
             raise Unavailable
         return Resource(self._probe, homes[-1], self._request, self._fullest, "action")
 

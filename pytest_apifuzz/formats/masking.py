@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any, Literal
 from urllib.parse import unquote_plus
 
+from pytest_apifuzz.lexicon.secret_names import is_complaint, is_secret, is_secret_header, leads_to_secret
 from pytest_apifuzz.scenario.model import (
     Body,
     Configured,
@@ -25,7 +26,6 @@ from pytest_apifuzz.scenario.templates import joined, map_texts, parts_of, texts
 from pytest_apifuzz.wire.bodies import FORM
 from pytest_apifuzz.wire.messages import Headers, Request, Response, is_json
 from pytest_apifuzz.wire.redaction import MARKER, MASK, Redactor, masked
-from pytest_apifuzz.wire.secret_names import is_complaint, is_secret, is_secret_header, leads_to_secret
 from pytest_apifuzz.wire.secret_search import Found, secrets_in
 
 PLACEHOLDER = f"{MASK} a binary or unstructured body"

@@ -18,6 +18,7 @@ from pytest_apifuzz.generate.builder import Builder, Effort, Numbered, Trail, co
 from pytest_apifuzz.generate.formats import ADDRESS_FORMATS, FORMATS, ends_in, format_of, with_reserved_hosts
 from pytest_apifuzz.generate.places import Place, carries, is_binary
 from pytest_apifuzz.generate.scalars import fitted_texts, length_range, nearest_number
+from pytest_apifuzz.lexicon.fields import NAME_LIKE
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema
@@ -72,7 +73,6 @@ DESCRIBED: dict[str, tuple[Any, ...]] = {
     r"yyyy-mm-dd": ("2024-01-15",),
 }
 # Names of values that servers tend to require to be unique.
-NAME_LIKE = "name|title|slug|key|login|username|nickname|handle|alias|code|sku|label|tag|identifier|reference"
 
 
 class ValueProvider(Protocol):

@@ -20,6 +20,7 @@ from pytest_apifuzz.generate.places import Place, place_of
 from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS, ValueProvider, plausible, sendable, without_read_only
 from pytest_apifuzz.generate.strategies import Dice, Drawn
 from pytest_apifuzz.generate.waiting import with_brief_wait
+from pytest_apifuzz.lexicon.sentences import SAYS_BAD_ADDRESS, SAYS_UNREACHABLE
 from pytest_apifuzz.model.case import Case, Exact, Pointer
 from pytest_apifuzz.spec.model import Content, Operation, Parameter
 from pytest_apifuzz.spec.schema import Schema
@@ -28,10 +29,6 @@ from pytest_apifuzz.wire.messages import Response
 
 _MOST_EXAMPLES = 3
 _SAID = 5000
-_MISSPELT = re.compile(
-    r"\b(tld|top.level|suffix)|valid\W+(\w+ )?(ur[li]|host|domain)|(ur[li]|host|domain)\b.{0,40}(valid|match)"
-)
-_UNREACHED = re.compile("fetch|resolv|reach|connect|download|look ?up|dns|no such host|not known|retriev")
 
 
 def plausible_case(
@@ -76,7 +73,7 @@ def answer_to_refusal(case: Case, refusal: Response) -> Iterator[Case]:
     if refusal.status == 406 or (refusal.status in (400, 415) and re.search(r"\baccept\b", said)):
         for media_type in [*offered_types(case.operation), "*/*"]:
             yield case.set(ACCEPT, Exact(media_type))
-    is_about_spelling = _MISSPELT.search(said) and not _UNREACHED.search(said)
+    is_about_spelling = SAYS_BAD_ADDRESS.search(said) and not SAYS_UNREACHABLE.search(said)
     if refusal.status in (400, 422) and is_about_spelling and (moved := with_public_domain(case.values)) != case.values:
         yield replace(case, values=moved)
 

@@ -10,30 +10,13 @@ from typing import Any, NamedTuple
 from pytest_apifuzz.generate.formats import ends_in, snake
 from pytest_apifuzz.generate.negotiation import accept_header, offered_types
 from pytest_apifuzz.generate.scalars import nearest_number
+from pytest_apifuzz.lexicon.fields import TIME_UNITS, WAIT_LENGTHS, WAIT_SWITCHES
+from pytest_apifuzz.lexicon.sentences import SAYS_IT_WAITS, SAYS_ZERO_IS_ENDLESS
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.streams import is_stream
 
-_WAITS = re.compile(
-    r"long[ _-]?poll|hanging get|blocking (call|query|request|read|operation|endpoint)|server[ -]sent|web ?socket"
-    r"|(?<!not )(?<!n't )(?<!never )(?<!without )\b(a?wait|block|hang|sleep|paus)(e?s|e|ing)?\b"
-    r"([^.]{0,60}\b(until|till|indefinitely|forever|before (it )?(return|respond|answer))"
-    r"| (for|up to|at most|on|\d+)\b)"
-    r"|\b(how long|time|seconds|duration)\b[^.]{0,40}\b(wait|block|hold)\b"
-    r"|\b(holds?|held|keeps?|kept|stays?|remains?)\b[^.]{0,40}\bopen\b"
-    r"|\b(holds?|held|parks?|defer(s|red)?)\b[^.]{0,20}\b(request|connection|response|answer|until)\b"
-    r"|\b(not|only) (return|respond|answer)s?\b[^.]{0,30}\b(until|once|after)\b"
-    r"|\b(returns?|responds?|answers?) (only )?(once|as soon as|after)\b|delayed (response|answer)"
-    r"|\bstreams? (of|the|all|new|live|events|logs|changes|updates)\b|\bas they (happen|arrive|occur)",
-    re.IGNORECASE,
-)
-_ENDLESS_ZERO = re.compile(r"\b(0|zero)\b[^.]{0,40}(indefinite|forever|infinite|no (time|limit))", re.IGNORECASE)
-_UNITS = "ms|millis|millisecond|msec|s|sec|second|minute|time|duration"
-_LENGTHS = (
-    rf"(wait|waiting|timeout|time_out|delay|sleep|long_?poll)(_in)?(_({_UNITS}))*|(block|poll|hold)(_({_UNITS}))+"
-)
-_SWITCHES = r"wait(_(for|until)(_\w+)?)?|watch|follow|tail|block|blocking|(long_?)?poll(ing)?|stream(ing)?"
 _SECONDS = {"": 1, "s": 1, "ms": 0.001, "m": 60, "h": 3600}
 
 
@@ -129,7 +112,7 @@ def _says_it_waits(operation: Operation) -> bool:
 
 @cache
 def _speaks_of_waiting(text: str) -> bool:
-    return bool(_WAITS.search(" ".join(text.split())))
+    return bool(SAYS_IT_WAITS.search(" ".join(text.split())))
 
 
 def _names_waiting(choice: Any) -> bool:
@@ -155,11 +138,17 @@ def _controls(operation: Operation) -> list[_Control]:
         is_switch = is_switch or any(map(_names_waiting, schema.main.flat.get("enum", ())))
         if (is_length or (pointer[0] != "path" and (described or is_switch))) and not schema.flat.get("readOnly"):
             is_length = is_length and "boolean" not in schema.main.types
-            controls.append(_Control(pointer, schema, is_length, described, bool(_ENDLESS_ZERO.search(description))))
+            controls.append(
+                _Control(pointer, schema, is_length, described, bool(SAYS_ZERO_IS_ENDLESS.search(description)))
+            )
     return controls
 
 
 @cache
 def _kind_of_name(name: str) -> tuple[bool, bool, bool]:
     """Whether it names a length of waiting, a switch for waiting, and a bare unit of time."""
-    return ends_in(name, _LENGTHS), ends_in(name, _SWITCHES), bool(re.fullmatch(f"({_UNITS})s?", snake(name)))
+    return (
+        ends_in(name, WAIT_LENGTHS),
+        ends_in(name, WAIT_SWITCHES),
+        bool(re.fullmatch(f"({TIME_UNITS})s?", snake(name))),
+    )

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, only_asks, per_operation, shape
-from pytest_apifuzz.lexicon import Words, vocabulary, words
+from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.lexicon.paths import DERIVED_VIEWS, SHOWING
 from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.model.refs import Ref, refs, substitute, target, unique_places
 from pytest_apifuzz.spec.model import Operation
-
-_SHOWING = vocabulary("info show detail view read fetch describe retrieve")
-_DERIVED = vocabulary("history preview count check validate search filter list")
-"""What these show is not the resource, and may outlive it."""
 
 
 def key_place(case: Case) -> Pointer | None:
@@ -40,7 +37,7 @@ def whole_subject(case: Case) -> Case | None:
         return made if is_item(operation) else None
     # Without a verb, a POST is a create that merely refers to another of its kind.
     has_verb = operation.method != "POST" or only_asks(operation) or acted_on(operation) != noun(shape(operation))
-    is_derived = not _DERIVED.isdisjoint(words(shape(operation)[-1]))
+    is_derived = not DERIVED_VIEWS.isdisjoint(words(shape(operation)[-1]))
     return made if has_verb and not is_derived and kind_of(operation) == kind_of(made.operation) else None
 
 
@@ -58,4 +55,4 @@ def name_place(create: Case) -> Pointer | None:
 @per_operation
 def kind_of(operation: Operation) -> Words:
     """`note` for `/notes.create`, `/updateNote` and `/notes/info`."""
-    return tuple(word for word in acted_on(operation) if word not in _SHOWING) or noun(shape(operation)[:-1])
+    return tuple(word for word in acted_on(operation) if word not in SHOWING) or noun(shape(operation)[:-1])

@@ -6,13 +6,10 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pytest_apifuzz.lexicon import vocabulary, words
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.lexicon.fields import CURSORS, OFFSETS, PAGE_NUMBERS
 from pytest_apifuzz.model.case import ABSENT, leaves
 from pytest_apifuzz.model.refs import Played
-
-_OFFSETS = set(map(words, ("offset", "skip", "start", "start_at", "start_index", "page[offset]")))
-_PAGE_NUMBERS = set(map(words, ("page", "page_number", "page_no", "page_num", "page_index")))
-_CURSORS = vocabulary("cursor after token marker")
 
 
 def next_query(page: Played, seen: int) -> dict[str, Any]:
@@ -32,11 +29,11 @@ def next_query(page: Played, seen: int) -> dict[str, Any]:
             return query
     for name, parameter in parameters.items():
         said, flat, now = words(name), parameter.schema.main.flat, page.case.get(("query", name))
-        if said in _OFFSETS:
+        if said in OFFSETS:
             return {name: seen}
-        if said in _PAGE_NUMBERS:
+        if said in PAGE_NUMBERS:
             now = flat.get("default", flat.get("minimum", 0)) if now is ABSENT else now
             return {name: int(str(now)) + 1} if str(now).isdecimal() else {}
-        if pointers and _CURSORS.intersection(said):
+        if pointers and CURSORS.intersection(said):
             return {name: pointers[0]}
     return {}

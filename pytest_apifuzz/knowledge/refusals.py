@@ -8,24 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of
-from pytest_apifuzz.lexicon import KEYS, Words, vocabulary, words
+from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.lexicon.sentences import ECHO_KEYS, ENVELOPE_KEYS, NAMES_REQUIRED, NO_KIND, PLACE_KEYS, SAYS_TAKEN
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.wire.messages import Response
 
-_PLACE_KEYS = (
-    *("loc", "field", "instancePath", "dataPath", "pointer", "propertyPath", "property", "param", "parameter"),
-    *("attr", "path", "name", "key"),
-)
-_ENVELOPE_KEYS = ("error", "errors", "message", "detail", "details", "title", "type", "code", "status", "description")
-_ECHO_KEYS = ("input", "request_body", "rejectedValue", "url", "info", "instance", "trace", "timestamp", "path")
 _WHOLE_REQUEST = ("_schema", "__all__", "__root__", "base", "")
 _LOCATIONS = {"body": "body", "json": "body", "query": "query", "querystring": "query", "header": "header"}
 _PRINTED_ERROR = re.compile(r"""'loc': \((.*?)\), 'msg': (['"])(.*?)\2[,}]""")
-_WANTED = re.compile(r"""['"`](\w+)['"`] is (?:a )?required|(?:required|missing) \w+:? ['"`](\w+)['"`]""", re.I)
-TAKEN = re.compile("already|duplicate|unique|taken|conflict|in use")
-_NO_KIND = KEYS | vocabulary("the a an with for of by to no not get find found unable could invalid unknown given")
 _MAX_TEXT = 2000
 _SHORTEST_ECHO = 4
 
@@ -60,14 +52,16 @@ def complaints(refused: Played) -> list[Complaint]:
         else:
             for sentence in re.split(r"[;\n]|\. |, (?=\[)", text):
                 named = [Complaint(sentence, other) for other in _named_in(sentence, fields, case)]
-                if not named and (wanted := _WANTED.search(sentence)):
+                if not named and (wanted := NAMES_REQUIRED.search(sentence)):
                     named = [Complaint(sentence, _undocumented((wanted[1] or wanted[2],), case))]
                 found += [*_quoted_in(sentence, fields, refused.sent), *named] or [Complaint(sentence)]
     return found
 
 
 def is_taken(response: Response) -> bool:
-    return response.status == 409 or (response.status < 500 and bool(TAKEN.search(response.text[:_MAX_TEXT].lower())))
+    return response.status == 409 or (
+        response.status < 500 and bool(SAYS_TAKEN.search(response.text[:_MAX_TEXT].lower()))
+    )
 
 
 def gist(response: Response) -> str:
@@ -88,9 +82,9 @@ def _messages(tree: Any, place: Pointer) -> Iterator[tuple[Pointer, str]]:
             yield from _messages(entry, place)
     elif isinstance(tree, dict):
         tree = {**tree, **tree["source"]} if isinstance(tree.get("source"), dict) else tree
-        key = next((key for key in _PLACE_KEYS if _is_place(tree, key)), None)
+        key = next((key for key in PLACE_KEYS if _is_place(tree, key)), None)
         if key:
-            texts = [text for name, text in tree.items() if isinstance(text, str) and name not in (key, *_ECHO_KEYS)]
+            texts = [text for name, text in tree.items() if isinstance(text, str) and name not in (key, *ECHO_KEYS)]
             details = [str(tree[name]) for name in ("params", "constraints") if name in tree]
             parts = tree[key] if isinstance(tree[key], list) else re.findall(r"[^./\[\]$#]+", tree[key])
             where = [tree["location"]] if tree.get("location") in list(_LOCATIONS) else []
@@ -98,8 +92,8 @@ def _messages(tree: Any, place: Pointer) -> Iterator[tuple[Pointer, str]]:
             return
         for name, entry in tree.items():
             is_field = isinstance(entry, list) and name not in ("errors", "detail", "details", "message")
-            if is_field or name not in _ECHO_KEYS:
-                envelope = name in _ENVELOPE_KEYS and not is_field and not isinstance(entry, dict)
+            if is_field or name not in ECHO_KEYS:
+                envelope = name in ENVELOPE_KEYS and not is_field and not isinstance(entry, dict)
                 plain = envelope or name in ("detail", "details", "message") or words(name)[-1:] == ("error",)
                 plain = plain or name in _WHOLE_REQUEST
                 yield from _messages(entry, place if plain else (*place, *name.split(".")))
@@ -157,7 +151,7 @@ def _quoted_in(text: str, fields: Sequence[Field], sent: Case) -> Iterator[Compl
         # A short value may be there by chance, unless it stands in quotes.
         edge = "" if len(str(value)) >= _SHORTEST_ECHO else "['\"`]"
         if echo := re.search(rf"(?<![\w-]){edge}{re.escape(str(value))}{edge}(?![\w-])", text):
-            called = [word for word in words(text[: echo.start()]) if word not in _NO_KIND]
+            called = [word for word in words(text[: echo.start()]) if word not in NO_KIND]
             yield Complaint(text, field, called=tuple(called[-2:]))
 
 

@@ -13,29 +13,25 @@ from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, apply, content_of, fields_of
 from pytest_apifuzz.generate.plausible import ValueProvider, plausible, unique_for
 from pytest_apifuzz.knowledge.binding import Binder
-from pytest_apifuzz.knowledge.refusals import TAKEN, Complaint, complaints
+from pytest_apifuzz.knowledge.refusals import Complaint, complaints
 from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.lexicon.sentences import (
+    LOWER_BOUND,
+    NAMES_CHOICES,
+    NAMES_FORMAT,
+    NAMES_PATTERN,
+    NAMES_TYPE,
+    SAYS_MISSING,
+    SAYS_TAKEN,
+    SAYS_UNWANTED,
+    UPPER_BOUND,
+)
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Unique
 from pytest_apifuzz.spec.schema import Schema
 
-_NUMBER = r"\D{0,25}?(-?\d+(?:\.\d+)?)"
-_LOWER = re.compile(
-    rf"(at least|minimum|min\b|min_?size|or equal to|>=|between|greater than|more than|longer than|above|>){_NUMBER}"
-)
-_UPPER = re.compile(
-    rf"(at most|maximum|max\b|max_?size|no more than|exceed|<=|less than|shorter than|below|<){_NUMBER}"
-)
-_CHOICES = re.compile(
-    r"(?:one of|should be|must be|allowed|permitted|supported|expected|valid \w+|choices)\b(.*)", re.I
-)
-_PATTERN = re.compile(r"(?:pattern|regex\w*|match)\W+?(\^\S*\$|(?<=['\"/])\S+(?=['\"/]))", re.I)
-_MISSING = re.compile(r"required|missing|blank|empty|null|none|provide|specif|at least one|must have|need")
-_UNWANTED = re.compile(r"extra|unknown (field|prop|param|key)|not (allowed|permitted)|unexpected|unrecogni|read.only")
-_FORMATS = re.compile(r"\b(e-?mail|url|uri|uuid|date-?time|date|time ?zone|base64|colou?r|phone|password|cron)\b")
 _LATE, _EARLY = "2098-06-15T12:00:00Z", "2001-06-15T12:00:00Z"
-_TYPES = re.compile(r"(?:must be|should be|expected|valid)(?: of type| an?)? (dict|object|list|array|int|num|bool)")
 _OF_TYPE = {"dict": {}, "object": {}, "list": [], "array": [], "int": 1, "num": 1, "bool": True}
 _PER_COMPLAINT = 8
 
@@ -95,9 +91,9 @@ class Repairs:
         if complaint.field:
             if complaint.field.pointer[0] != "path" or not isinstance(case.get(complaint.field.pointer), Ref):
                 for value in self._values(complaint.field, complaint, case):
-                    if value is not ABSENT or not complaint.field.required or _UNWANTED.search(text):
+                    if value is not ABSENT or not complaint.field.required or SAYS_UNWANTED.search(text):
                         yield complaint.field.pointer, value
-        elif status == 409 or TAKEN.search(text):
+        elif status == 409 or SAYS_TAKEN.search(text):
             for field in fields_of(case):
                 given = case.get(field.pointer)
                 is_name = isinstance(given, str) or (isinstance(given, Ref) and field.pointer[0] != "path")
@@ -106,16 +102,16 @@ class Repairs:
 
     def _values(self, field: Field, complaint: Complaint, case: Case) -> Iterator[Any]:
         text, current, schema = complaint.text.lower(), case.get(field.pointer), field.schema.main
-        if current is not ABSENT and _UNWANTED.search(text):
+        if current is not ABSENT and SAYS_UNWANTED.search(text):
             yield ABSENT
         # A read-only id that the server wants all the same must not be that of an existing record.
-        if (TAKEN.search(text) or schema.flat.get("readOnly")) and (fresh := unique_for(field.schema, field.name)):
+        if (SAYS_TAKEN.search(text) or schema.flat.get("readOnly")) and (fresh := unique_for(field.schema, field.name)):
             yield fresh
         lesson = self._lessons.get(_name(field.pointer), ABSENT)
         if lesson is not ABSENT and (isinstance(lesson, Unique) or field.schema.accepts(lesson)):
             yield lesson
         yield from self._as_told(field, complaint.text, case)
-        if current is ABSENT or current in ("", [], {}, None) or _MISSING.search(text):
+        if current is ABSENT or current in ("", [], {}, None) or SAYS_MISSING.search(text):
             yield from self._filled(field)
         if slot := self._binder.slots(case).get(field.pointer):
             if complaint.called:
@@ -145,13 +141,13 @@ class Repairs:
         text, schema = said.lower(), field.schema.main
         rule: dict[str, Any] = {}
         sized = "Items" if "array" in schema.types else "Length" if "string" in schema.types else None
-        for side, pattern, step in (("min", _LOWER, 1), ("max", _UPPER, -1)):
+        for side, pattern, step in (("min", LOWER_BOUND, 1), ("max", UPPER_BOUND, -1)):
             match = pattern.search(text.replace("no more than", "at most").replace("less than or equal to", "<="))
             if match and abs(limit := float(match[2])) < 1e9:
                 strict = match[1].endswith("than") or match[1] in ("above", "below", "<", ">")
                 bound = (math.ceil(limit) if step > 0 else math.floor(limit)) + step * strict
                 rule[side + (sized or "imum")] = min(max(bound, 0), 5000) if sized else bound
-        if (match := _PATTERN.search(said)) and "string" in schema.types:
+        if (match := NAMES_PATTERN.search(said)) and "string" in schema.types:
             rule["pattern"] = match[1]
         if rule:
             family = schema.family
@@ -162,18 +158,18 @@ class Repairs:
             if isinstance(sample, str) and re.match(r"\d{4}-\d\d-\d\d", sample):
                 dates = [_LATE, _EARLY] if later[1] else [_EARLY, _LATE]
                 yield from (date[:10] + sample[10:] for date in dates)
-        if (match := _CHOICES.search(said)) and "object" not in schema.types:
+        if (match := NAMES_CHOICES.search(said)) and "object" not in schema.types:
             listed = re.findall(r"""["'`]([^"'`\s]+)["'`]""", match[1])
             if not listed and re.search("one of|allowed|supported|choices|valid values", text):
                 listed = [word for word in re.findall(r"[\w./+-]*\w", match[1]) if word not in ("are", "is", "values")]
             # "One of start or cursor must be given" lists fields, not values.
-            names = {words(other.name) for other in fields_of(case)} if _MISSING.search(text) else set()
+            names = {words(other.name) for other in fields_of(case)} if SAYS_MISSING.search(text) else set()
             listed = [word for word in listed if words(word) not in names]
             choices = [int(word) if "integer" in schema.types and word.isdecimal() else word for word in listed]
             values = [[choice] if "array" in schema.types else choice for choice in choices]
             # The server's own list may be newer than the document's.
             yield from (list(filter(field.schema.accepts, values)) or (values if "one of" in text else []))[:3]
-        if match := _TYPES.search(text):
+        if match := NAMES_TYPE.search(text):
             yield _OF_TYPE[match[1]]
         if isinstance(current := case.get(field.pointer), str):
             if re.search(r"\bjson\b", text):
@@ -182,7 +178,7 @@ class Repairs:
                 yield current[:19]
             if field.place == "form" and "file" in (*words(field.name), *words(text)):
                 yield current.encode()
-        if (match := _FORMATS.search(text)) and "string" in schema.types:
+        if (match := NAMES_FORMAT.search(text)) and "string" in schema.types:
             yield self.value(replace(field, name=match[1].replace("-", "").replace(" ", "")))
 
 

@@ -7,20 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
-from pytest_apifuzz.lexicon import KEYS, Words, unwrapped, vocabulary, words
+from pytest_apifuzz.lexicon import KEYS, Words, unwrapped, words
+from pytest_apifuzz.lexicon.paths import ASKING, CHANGING, CREATING, DELETING, DESTROYING, NO_NOUNS
 from pytest_apifuzz.spec.model import PATH_VARIABLE, Operation
 
 Shape = tuple[str, ...]
 """A path's segments, with `{}` for each variable."""
 
-_CREATING = vocabulary("create new add register upload import duplicate copy clone")
-_ASKING = vocabulary("search filter query count find list paginate lookup validate check preview history get")
-_DELETING = vocabulary("delete remove destroy")
-_DESTROYING = _DELETING | vocabulary(
-    "purge erase empty expunge clear reset wipe truncate drop flush prune shutdown restart"
-)
-_CHANGING = vocabulary("update edit modify patch change set save rename")
-_FILLER = _CREATING | _ASKING | vocabulary("by all bulk")
 
 _MOST_ACTIONS = 4
 
@@ -50,7 +43,7 @@ def noun(segments: Shape, besides: Words = ()) -> Words:
         phrase = words(segment)
         if "{}" in segment or re.fullmatch(r"v\d+", segment) or phrase == besides:
             continue
-        verbs = _verbs(segment) & _FILLER
+        verbs = _verbs(segment) & NO_NOUNS
         phrase = tuple(word for word in phrase if word not in verbs)
         if phrase and not (len(phrase) == 1 and phrase[0] in KEYS and segment[-1] != "s"):
             return phrase
@@ -61,7 +54,7 @@ def noun(segments: Shape, besides: Words = ()) -> Words:
 def acted_on(operation: Operation) -> Words:
     """The noun without a verb that changes or deletes: `pet` for `/updatePet` and `/pets/delete`."""
     segments = shape(operation)
-    verbs = _verbs(segments[-1]) & (_CHANGING | _DESTROYING)
+    verbs = _verbs(segments[-1]) & (CHANGING | DESTROYING)
     return tuple(word for word in noun(segments) if word not in verbs) or noun(segments[:-1])
 
 
@@ -113,22 +106,22 @@ def _last_words(operation: Operation) -> set[str]:
 def only_asks(operation: Operation) -> bool:
     """A safe method, or a search that uses POST for the sake of its body."""
     last = _last_words(operation)
-    writes = last & (_CREATING | _CHANGING | _DESTROYING)  # as in `/updateList` and `/get-or-create`
-    return operation.safe or (operation.method == "POST" and bool(last & _ASKING) and not writes)
+    writes = last & (CREATING | CHANGING | DESTROYING)  # as in `/updateList` and `/get-or-create`
+    return operation.safe or (operation.method == "POST" and bool(last & ASKING) and not writes)
 
 
 @per_operation
 def destroys(operation: Operation) -> bool:
-    return operation.method == "DELETE" or (not operation.safe and bool(_last_words(operation) & _DESTROYING))
+    return operation.method == "DELETE" or (not operation.safe and bool(_last_words(operation) & DESTROYING))
 
 
 def deletes(operation: Operation) -> bool:
     """A reset or a restart destroys too, but leaves the resource there."""
-    return operation.method == "DELETE" or (not operation.safe and bool(_last_words(operation) & _DELETING))
+    return operation.method == "DELETE" or (not operation.safe and bool(_last_words(operation) & DELETING))
 
 
 def says_create(operation: Operation) -> bool:
-    return bool(_last_words(operation) & _CREATING)
+    return bool(_last_words(operation) & CREATING)
 
 
 def names_collection(operation: Operation) -> bool:
@@ -138,7 +131,7 @@ def names_collection(operation: Operation) -> bool:
 
 def alters(operation: Operation) -> bool:
     """Whether its last segment has a verb that changes or destroys."""
-    return bool(_last_words(operation) & (_CHANGING | _DESTROYING))
+    return bool(_last_words(operation) & (CHANGING | DESTROYING))
 
 
 class Routes:

@@ -21,36 +21,30 @@ from pytest_apifuzz.knowledge.routes import (
     says_create,
     shape,
 )
-from pytest_apifuzz.lexicon import PEOPLE, Words, plain_words, vocabulary, words
+from pytest_apifuzz.lexicon import Words, plain_words, words
+from pytest_apifuzz.lexicon.paths import (
+    ACCESS,
+    ACCESS_BENEATH,
+    ACCESS_IF_ALTERED,
+    ACCOUNTS,
+    BATCH,
+    CALLER,
+    CALLER_UNLESS_KEYED,
+    DELETE_VERBS,
+    DETACHING,
+    ENDING,
+    ENTERING,
+    EVERYTHING,
+    HOLDERS_OF_ACCESS,
+    INVALIDATING,
+    LOGGING_OUT,
+    PRODUCING,
+    TENANTS,
+    UNCOUNTED,
+    VALIDATING,
+    WIPING,
+)
 from pytest_apifuzz.spec.model import Operation
-
-# These lists hold words as they are written: `/user` is the caller, `/users` is everybody, and `/deleted` is a list.
-_CALLER = {"me", "my", "mine", "self", "myself", "whoami", "viewer"}
-_CALLER_UNLESS_KEYED = {"user", "account", "profile", "session", "identity", "customer", "member", "membership"}
-_LEAVING = {"logout", "logoff", "signout", "signoff", "impersonate", "impersonation", "sudo"}
-_ACCESS = {"password", "passwd", "passphrase", "credential", "credentials", "mfa", "fa", "otp", "totp", "apikey"}
-_ACCESS |= {"revoke", "deactivate", "unregister", "deregister"}
-_ACCESS_IF_ALTERED = {"token", "tokens", "key", "keys", "secret", "email", "username", "login", "sessions", "auth"}
-_REPLACING = {"rotate", "regenerate", "renew", "roll", "invalidate", "expire", "disable", "lock", "end", "terminate"}
-_REPLACING |= {"blacklist", "blocklist", "denylist"}
-_ENDING = _REPLACING | {"close", "cancel", "suspend", "leave", "current"}
-_ENTERING = {"login", "signin", "signup", "register", "authenticate", "invite", "strength", "export", "render"}
-_PRODUCING = _ENTERING | {"quote", "estimate", "calculate", "compute", "convert", "translate", "parse", "analyze"}
-_PRODUCING |= {"predict", "generate", "resize", "send", "submit", "place", "checkout", "import", "subscribe"}
-"""Verbs that make something of their input. Such a write is watched, where an unknown verb is not even sent."""
-_DETACHING = {"disconnect", "unlink", "uninstall", "detach", "discard"}
-_EVERYTHING = {"all", "every", "everything"}
-_UNCOUNTED = {"settings", "preferences", "prefs", "options", "details", "credentials", "defaults", "sms", "alias"}
-_DELETING = {"delete", "remove", "destroy", "purge", "erase", "wipe"}
-_JUDGING = {"check", "validate"}
-_BATCH = {"bulk", "batch"}
-
-_HOLDERS_OF_ACCESS = vocabulary("user account client")
-_ACCOUNTS = PEOPLE | _HOLDERS_OF_ACCESS | vocabulary("token session credential key admin role permission grant")
-_ACCOUNTS |= vocabulary("staff employee administrator operator application apikey")
-_ACCESS_BENEATH = vocabulary("member key token apikey")
-_WIPING = vocabulary("reset purge deletion removal wipe")
-_TENANTS = vocabulary("tenant realm organization organisation org workspace")
 
 
 class Scope:
@@ -65,9 +59,9 @@ class Scope:
             segments = shape(operation)
             for name, at in positions(operation).items():
                 self._keyed[segments[:at]].add(words(name))
-                if _HOLDERS_OF_ACCESS.intersection(words("".join(segments[at + 1 : at + 2]))[:1]):
+                if HOLDERS_OF_ACCESS.intersection(words("".join(segments[at + 1 : at + 2]))[:1]):
                     self._tenants.add(segments[:at])
-                if _ACCESS_BENEATH.intersection(words("".join(segments[at + 1 : at + 2]))[-1:]):
+                if ACCESS_BENEATH.intersection(words("".join(segments[at + 1 : at + 2]))[-1:]):
                     self._giving_access.add(segments[:at])
         self._kinds: set[str] | None = None
         self.adds = per_operation(self._adds)
@@ -122,16 +116,16 @@ class Scope:
         has_verb = only_asks(operation) or alters(operation)
         if segments in self._keyed:
             return _is_plural(segments[-1]) or not has_verb
-        if has_verb or (self._is_action(segments) and _WIPING.intersection(words(segments[-1]))):
+        if has_verb or (self._is_action(segments) and WIPING.intersection(words(segments[-1]))):
             return False
-        if said & (_EVERYTHING | _UNCOUNTED | _REPLACING):
+        if said & (EVERYTHING | UNCOUNTED | INVALIDATING):
             return False
         if says_create(operation) or (_is_plural(segments[-1]) and len(said) == 1):
             return True
         if not (self._routes.may_create(operation) and _has_body(operation)):
             return False
         if self._is_action(segments):
-            return said <= _BATCH
+            return said <= BATCH
         return _is_plural(segments[-1]) or not self._names_caller(segments)
 
     def _collection(self, operation: Operation) -> Words:
@@ -142,7 +136,7 @@ class Scope:
         is_one_thing = _is_one_thing(segments[-1]) and self.is_kind(noun(segments))
         if operation.method == "POST" and _has_body(operation) and is_one_thing and not self._is_action(segments):
             return ()  # POST /user makes one
-        if _produces(operation, _PRODUCING):
+        if _produces(operation, PRODUCING):
             return ()
         # /notifications may as well be one page of settings. Only its read can tell.
         reads = self._routes.at(segments, "GET")
@@ -162,42 +156,42 @@ class Scope:
         """Whether, without a key, it acts on the caller's own account, session or credentials."""
         segments, rest = shape(operation), _after_keys(operation)
         said = {word for segment in rest for word in _words_and_pairs(segment)}
-        if _produces(operation, _ENTERING):
+        if _produces(operation, ENTERING):
             return False
-        if is_account_kind(noun(rest[:-1])) and _ENDING.intersection(plain_words("".join(rest[-1:]))):
+        if is_account_kind(noun(rest[:-1])) and ENDING.intersection(plain_words("".join(rest[-1:]))):
             return True
-        if said & _ACCESS or ends_session(operation):
+        if said & ACCESS or ends_session(operation):
             return segments not in self._keyed or not self.adds(operation)
         if self.adds(operation):
             return False
-        changes = operation.method != "POST" or alters(operation) or bool(said & _REPLACING)
-        if changes and said & _ACCESS_IF_ALTERED:
+        changes = operation.method != "POST" or alters(operation) or bool(said & INVALIDATING)
+        if changes and said & ACCESS_IF_ALTERED:
             return True
-        if not changes and set(plain_words(segments[-1])) <= _CALLER_UNLESS_KEYED and not self._names_caller(rest[:-1]):
+        if not changes and set(plain_words(segments[-1])) <= CALLER_UNLESS_KEYED and not self._names_caller(rest[:-1]):
             return bool(self._routes.at(segments, "GET"))  # otherwise POST /user signs up, and POST /session logs in
         return self._names_caller(segments, start=len(segments) - len(rest))
 
     def _names_caller(self, segments: Shape, start: int = 0) -> bool:
         for index, segment in enumerate(segments[start:], start + 1):
             said = set(plain_words(segment))
-            if said & _CALLER or (said & _CALLER_UNLESS_KEYED and segments[:index] not in self._keyed):
+            if said & CALLER or (said & CALLER_UNLESS_KEYED and segments[:index] not in self._keyed):
                 return True
         return False
 
 
 def is_account(collection: Shape, variable: str = "") -> bool:
     """Whether a member of this collection is something that the run's own access may depend on."""
-    beneath_caller = not (_CALLER | _CALLER_UNLESS_KEYED).isdisjoint(plain_words("/".join(collection[-2:])))
+    beneath_caller = not (CALLER | CALLER_UNLESS_KEYED).isdisjoint(plain_words("/".join(collection[-2:])))
     about = (*noun(collection), *words(variable)[:1])
     return is_account_kind(about) or (beneath_caller and (about[:1] == ("email",) or not _is_plural(collection[-1])))
 
 
 def is_account_kind(kind: Words) -> bool:
-    return not _ACCOUNTS.isdisjoint(kind)
+    return not ACCOUNTS.isdisjoint(kind)
 
 
 def is_tenant_kind(kind: Words) -> bool:
-    return not _TENANTS.isdisjoint(kind[-1:])
+    return not TENANTS.isdisjoint(kind[-1:])
 
 
 @per_operation
@@ -209,32 +203,32 @@ def only_reads(operation: Operation) -> bool:
 @per_operation
 def says_delete(operation: Operation) -> bool:
     if operation.method != "GET":
-        return destroys(operation) or not (operation.safe or _DETACHING.isdisjoint(plain_words(shape(operation)[-1])))
+        return destroys(operation) or not (operation.safe or DETACHING.isdisjoint(plain_words(shape(operation)[-1])))
     verbs = (
         plain_words(segment)
         for segment in shape(operation)
         if not _is_plural(segment) or segment == shape(operation)[-1]
     )
-    return any(not _DELETING.isdisjoint(said[:1] + said[-1:]) for said in verbs)
+    return any(not DELETE_VERBS.isdisjoint(said[:1] + said[-1:]) for said in verbs)
 
 
 @per_operation
 def searches(operation: Operation) -> bool:
     """Whether the ids in its body only select what to show. To check or validate may also mean to mark."""
     said = set(plain_words(shape(operation)[-1]))
-    return operation.method == "POST" and only_asks(operation) and not said & (_JUDGING | {"and", "or", "replace"})
+    return operation.method == "POST" and only_asks(operation) and not said & (VALIDATING | {"and", "or", "replace"})
 
 
 @per_operation
 def judges(operation: Operation) -> bool:
     """`POST /posts/validate`, which is about its body and not about the posts that exist."""
     said = set(plain_words(shape(operation)[-1]))
-    return only_asks(operation) and said <= _JUDGING and _has_body(operation)
+    return only_asks(operation) and said <= VALIDATING and _has_body(operation)
 
 
 @per_operation
 def ends_session(operation: Operation) -> bool:
-    return not _LEAVING.isdisjoint(_words_and_pairs(shape(operation)[-1]))
+    return not LOGGING_OUT.isdisjoint(_words_and_pairs(shape(operation)[-1]))
 
 
 @per_operation
@@ -245,7 +239,7 @@ def takes_over_session(operation: Operation) -> bool:
 
 @per_operation
 def says_everything(operation: Operation) -> bool:
-    return not _EVERYTHING.isdisjoint(plain_words("/".join(_after_keys(operation))))
+    return not EVERYTHING.isdisjoint(plain_words("/".join(_after_keys(operation))))
 
 
 def _produces(operation: Operation, verbs: set[str]) -> bool:
@@ -267,7 +261,7 @@ def _after_keys(operation: Operation) -> Shape:
 
 def _is_plural(segment: str) -> bool:
     last = "".join(plain_words(segment)[-1:])
-    return last.endswith("s") and not last.endswith(("ss", "us", "is")) and last not in _UNCOUNTED
+    return last.endswith("s") and not last.endswith(("ss", "us", "is")) and last not in UNCOUNTED
 
 
 def _is_one_thing(segment: str) -> bool:

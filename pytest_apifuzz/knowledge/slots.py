@@ -8,12 +8,12 @@ from functools import lru_cache
 
 from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.knowledge.routes import Shape, noun, positions, shape
-from pytest_apifuzz.lexicon import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, vocabulary, words
+from pytest_apifuzz.lexicon import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, words
+from pytest_apifuzz.lexicon.sentences import NO_HINT
 from pytest_apifuzz.model.case import Case, Pointer, dig
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.schema import Schema
 
-_NO_HINT = KEYS | vocabulary("the of a an to for in is be or and this that with by as on it if new get list")
 _HINT_WORDS = 6
 
 
@@ -113,6 +113,6 @@ def slot_for(
         wanted += [(("user",), 0.85), (("account",), 0.85)]
     if name.words and name.words[-1] in PEOPLE and collection is not None:
         wanted.append((("organ",), 0.5))
-    hints = [word for word in words(field.description[:80]) if word not in _NO_HINT and not leads]
+    hints = [word for word in words(field.description[:80]) if word not in NO_HINT and not leads]
     wanted += [((word,), 0.6) for word in hints[:_HINT_WORDS]]
     return Slot(operation, field.pointer, field.schema, field.required, name, context, tuple(wanted), collection)

@@ -12,17 +12,14 @@ from pytest_apifuzz.generate.plausible import plausible, provided, unique_for
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import common_length, destroys, noun, only_asks, shape, shared_variables
-from pytest_apifuzz.lexicon import Words, vocabulary, words
+from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.lexicon.fields import PAGE_SIZES, RESTRICTING
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.positions import branch_for
 
-_CRIPPLING = vocabulary(
-    "archived disabled deleted closed locked paused draft restricted prohibit suspended blocked hidden dry must only"
-)
-_PAGE_SIZES = set(map(words, ("limit", "per_page", "page_size", "size", "max_results", "take", "top", "count")))
 _LONG_PAGE = 100
 _MOST_BRANCHES = 4
 _MOST_KEY_PLACES = 3
@@ -41,7 +38,7 @@ def extras(case: Case, memory: Memory, prepared: Callable[[Case], Case]) -> list
         name = words(next(key for key in reversed(pointer) if isinstance(key, str)))
         slot = slots.get(pointer)
         invented = not isinstance(leaf, Ref) and slot and (slot.is_foreign_key or slot.wants_version or name == ("id",))
-        spoils = (leaf is True and _CRIPPLING & set(name)) or (
+        spoils = (leaf is True and RESTRICTING & set(name)) or (
             pointer[0] in ("header", "cookie") and not isinstance(leaf, Ref)
         )
         if spoils or (invented and slot and not slot.required):
@@ -149,7 +146,7 @@ def with_fresh_text(create: Case, memory: Memory) -> Iterator[Case]:
 def with_long_page(listing: Case) -> Case:
     """A list's request, asking for as many items as it is likely to give."""
     for parameter in listing.operation.inputs.parameters:
-        if parameter.location == "query" and words(parameter.name) in _PAGE_SIZES:
+        if parameter.location == "query" and words(parameter.name) in PAGE_SIZES:
             size = min(parameter.schema.main.flat.get("maximum", _LONG_PAGE), 10 * _LONG_PAGE)
             if parameter.schema.accepts(int(size)):
                 return listing.set(("query", parameter.name), int(size))

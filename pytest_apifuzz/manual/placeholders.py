@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any
 
 from pytest_apifuzz.formats import masking
+from pytest_apifuzz.lexicon.secret_names import Secrecy, secrecy
 from pytest_apifuzz.scenario.computed import inputs_of, with_names
 from pytest_apifuzz.scenario.model import (
     Configured,
@@ -25,7 +26,6 @@ from pytest_apifuzz.scenario.model import (
 )
 from pytest_apifuzz.scenario.templates import expressions, joined, map_texts, parse_text, parts_of, texts_of, write_text
 from pytest_apifuzz.wire.redaction import MASK, Redactor
-from pytest_apifuzz.wire.secret_names import Secrecy, secrecy
 
 _SOME_DIGEST = "9f8e7d6c5b4a3f2e"
 _LABEL = re.compile(rf"(?i)\W*(\w{{,3}}|{'|'.join(HTTPMethod)}|(bearer|basic|token|(hmac-?)?(sha\d*)?)[ :=])\W*")

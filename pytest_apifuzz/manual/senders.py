@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pytest_apifuzz.lexicon.secret_names import is_secret_header
 from pytest_apifuzz.scenario.model import Identity, Scenario, Step
 from pytest_apifuzz.scenario.templates import write_text
 from pytest_apifuzz.wire.credentials import Credentials, Place
-from pytest_apifuzz.wire.secret_names import is_secret_header
 
 USERS: tuple[Identity, ...] = ("user", "other")
 SENDERS: Mapping[Identity, str] = {

@@ -16,6 +16,7 @@ from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.generate.formats import FORMATS, format_of, snake
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.generate.waiting import longest_wait
+from pytest_apifuzz.lexicon.fields import FIELD_SELECTORS
 from pytest_apifuzz.model.case import ABSENT, Verbatim, holds_exact, leaves
 from pytest_apifuzz.oracles import contract
 from pytest_apifuzz.oracles.bodies import is_malformed_json
@@ -50,7 +51,6 @@ _ROUTER_ANSWERS = (301, 302, 307, 308, 400, 404, 405)
 _VALIDATION_REFUSALS = (400, 415, 422)
 _ROUTABLE = re.compile(r"\w[\w-]{0,99}", re.ASCII)
 _ESCAPED_ODDITY = re.compile("%([01]|7F|[89A-F])")
-_FIELD_SELECTORS = frozenset({"fields", "select", "omit", "mask", "projection", "columns", "attributes"})
 _LONG_HEAD, _LONG_BODY = 2000, 10_000
 
 _agreed: WeakKeyDictionary[Operation, set[Judgement]] = WeakKeyDictionary()
@@ -173,7 +173,7 @@ def _is_unusual(parameter: Parameter, value: Any) -> bool:
 def _selects_fields(seen: Observation) -> bool:
     """Whether the request asks for a part of the answer, as `?fields=name` does. No schema can describe that."""
     names = [*seen.case.values.get("query", ()), *seen.case.values.get("header", ())]
-    return any(not _FIELD_SELECTORS.isdisjoint(snake(name).split("_")) for name in names)
+    return any(not FIELD_SELECTORS.isdisjoint(snake(name).split("_")) for name in names)
 
 
 def _documented(check: ContractCheck) -> Callable[[Observation], Iterable[Fault]]:

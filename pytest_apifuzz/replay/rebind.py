@@ -10,7 +10,8 @@ from itertools import count, islice
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from pytest_apifuzz.lexicon import CHOSEN_KEYS, ISSUED_KEYS, MAKING, words
+from pytest_apifuzz.lexicon import CHOSEN_KEYS, ISSUED_KEYS, words
+from pytest_apifuzz.lexicon.paths import MAKING
 from pytest_apifuzz.model.refs import LAST_SEGMENT
 from pytest_apifuzz.replay.fields import json_scalars
 from pytest_apifuzz.scenario.computed import names_needed
@@ -69,7 +70,8 @@ def _is_bare_id(name: str) -> bool:
 
 def _collection(method: str, path: list[str]) -> frozenset[str]:
     """What a request to this path is about."""
-    nouns = [word for word in path if word and not (word.isdigit() or _distinctive(word) or word.lower() in MAKING)]
+    named = (word for word in path if word and not (word.isdigit() or _distinctive(word)))
+    nouns = [word for word in named if word.endswith("s") or _kind(word) not in MAKING]
     # The last segment of a PUT may be a name that the client chose.
     return frozenset(map(_kind, nouns[-2 if method == "PUT" and nouns[-1:] == path[-1:] else -1 :]))
 

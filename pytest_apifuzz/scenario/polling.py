@@ -8,13 +8,12 @@ from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
 from pytest_apifuzz.errors import Forbidden
+from pytest_apifuzz.lexicon.sentences import JOB_FAILED, JOB_RUNNING
 from pytest_apifuzz.scenario.pacing import retry_after
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.transport import split_origin
 
 _MONITORS = ("Azure-AsyncOperation", "Operation-Location")
-_RUNNING = {"accepted", "creating", "inprogress", "notstarted", "processing", "provisioning", "queued", "running"}
-_FAILED = {"failed", "canceled", "cancelled"}
 
 
 def settle(
@@ -31,7 +30,7 @@ def settle(
     address = monitor or location or (own if response.status == 202 else None)
     if address is None or not response.ok:
         return None
-    unfinished = _RUNNING | {"pending"} if monitor or response.status == 202 else {"creating", "provisioning"}
+    unfinished = JOB_RUNNING | {"pending"} if monitor or response.status == 202 else {"creating", "provisioning"}
     with suppress(Forbidden, ValueError):
         interval = 0.05
         while True:
@@ -43,7 +42,7 @@ def settle(
             if left <= 0 or not pause(min(retry_after(answer) or interval, left)):
                 return None
             interval = min(interval * 2, 1)
-        if _state(answer) in _FAILED or answer.status >= 400:
+        if _state(answer) in JOB_FAILED or answer.status >= 400:
             return None
         result = answer.header("Location") or own or (location if monitor else None)
         final = get(_poll(request, result)) if result and _poll(request, result) != _poll(request, address) else answer

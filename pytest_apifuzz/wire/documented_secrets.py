@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from typing import Any
 from urllib.parse import unquote
 
+from pytest_apifuzz.lexicon.secret_names import Secrecy, looks_random, secrecy
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.positions import branch_for, child_of
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.messages import Request, Response
-from pytest_apifuzz.wire.secret_names import Secrecy, looks_random, secrecy
 
 _DEEPEST = 40
 

@@ -13,11 +13,11 @@ from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
+from pytest_apifuzz.lexicon.secret_names import MASK, is_complaint, is_credential, looks_random
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire.documented_secrets import DocumentedSecrets
 from pytest_apifuzz.wire.issued import IssuedSecrets, is_distinctive
 from pytest_apifuzz.wire.messages import Request, Response
-from pytest_apifuzz.wire.secret_names import MASK, is_complaint, is_credential, looks_random
 from pytest_apifuzz.wire.secret_search import Found, route_holder, secrets_in, secrets_in_header, secrets_in_table
 
 __all__ = ["LABELLED", "MARKER", "MASK", "Label", "Redactor", "is_credential", "masked"]

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from pytest_apifuzz.wire.secret_names import (
+from pytest_apifuzz.lexicon.secret_names import (
     HINT,
     MASK,
     Secrecy,

@@ -11,7 +11,8 @@ from typing import Any
 
 from pytest_apifuzz.errors import Forbidden
 from pytest_apifuzz.knowledge.routes import Shape, common_length, shape
-from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, VERSIONS, is_time, vocabulary, words
+from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, is_time, words
+from pytest_apifuzz.lexicon.fields import SELF_CHANGING
 from pytest_apifuzz.model.case import Case, Pointer, leaves
 from pytest_apifuzz.model.refs import list_position
 from pytest_apifuzz.spec.model import Operation
@@ -24,7 +25,6 @@ Records = dict[str, dict[Pointer, Any]]
 _MOST_LISTS, _LISTS_PER_WRITE, _MOST_RECORDS = 40, 4, 100
 _MOST_WATCHES = 12
 """For one operation. After its first write, only a field or a choice that it has not sent yet is worth another."""
-_MOVING = VERSIONS | vocabulary("last latest updated modified seen accessed timestamp time")
 
 
 @dataclass
@@ -149,7 +149,7 @@ def records_in(answer: Any, depth: int = 3) -> list[Any]:
 
 def changes_by_itself(at: Pointer, old: Any, new: Any) -> bool:
     """A time or a version, which any write moves on."""
-    return is_time(old, new) or not _MOVING.isdisjoint(words(" ".join(map(str, at))))
+    return is_time(old, new) or not SELF_CHANGING.isdisjoint(words(" ".join(map(str, at))))
 
 
 def _differing(old: Mapping[Pointer, Any], new: Mapping[Pointer, Any]) -> set[Pointer]:

@@ -11,7 +11,8 @@ from pytest_apifuzz.generate.fields import Field, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, per_operation, positions, shape
 from pytest_apifuzz.knowledge.scope import Scope, says_delete
-from pytest_apifuzz.lexicon import KEYS, ROLES, SAME_KEYS, Words, likeness, unwrapped, vocabulary, words
+from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
+from pytest_apifuzz.lexicon.fields import BOUNDS, NAMING, PARTIES, SELECTING
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Ref
 from pytest_apifuzz.scenario.model import Unique
@@ -20,12 +21,6 @@ from pytest_apifuzz.spec.model import Operation
 _SHORTEST_UNIQUE = 5
 """The sweep cuts names down to their least length, and a random letter may well be somebody's key."""
 _IDS = SAME_KEYS[0]
-_NAMES = (KEYS | vocabulary("email path url")) - vocabulary("title sha hash ref")
-_SELECTING = vocabulary("filter where query criteria selector selection target update change operation")
-"""An id inside these is the id of what is written."""
-_PARTS = ROLES | vocabulary("x into onto with other duplicate src dst dest sender receiver winner loser master primary")
-"""Words that say what part a record plays, and nothing of its kind."""
-_BOUNDS = vocabulary("before after since until older newer than below above up max min")
 
 
 def is_fresh(leaf: Any) -> bool:
@@ -66,7 +61,7 @@ def is_guess(operation: Operation, leaf: Any) -> bool:
 def is_bound(operation: Operation, name: str) -> bool:
     """Whether a path variable selects all on one side of it, as in `/logs/before/{time}`."""
     before = shape(operation)[: positions(operation)[name]][-1:]
-    return not _BOUNDS.isdisjoint(words(" ".join((*before, name))))
+    return not BOUNDS.isdisjoint(words(" ".join((*before, name))))
 
 
 @per_operation
@@ -134,12 +129,12 @@ class KeyFinder:
             return (
                 KeyPlace(self._subject(), own=False, nested=True) if self._is_bare_key(pointer, names, field) else None
             )
-        subject = tuple(word for word in names[at][:-1] if word not in _PARTS)
-        holders = [holder for name in names[:at] if (holder := unwrapped(name)) and not _SELECTING.issuperset(holder)]
+        subject = tuple(word for word in names[at][:-1] if word not in PARTIES)
+        holders = [holder for name in names[:at] if (holder := unwrapped(name)) and not SELECTING.issuperset(holder)]
         about = subject or (holders[-1] if holders else ())
         if about and not any(likeness(about, mine) >= 0.9 for mine in self._kinds):
             return None if pointer[0] == "header" else KeyPlace(about, own=False, nested=not subject)
-        if not (_PARTS - {"x"}).isdisjoint(names[at]):  # `parent_id` is another of its kind
+        if not (PARTIES - {"x"}).isdisjoint(names[at]):  # `parent_id` is another of its kind
             return KeyPlace(subject or self._subject(), own=not (self._adds or self._keyed_by_path), nested=True)
         if self._operation.method == "POST" and not (self._covers or says_delete(self._operation)) and field:
             # A create may overwrite the record whose id it is given. If all ids are small, we have to risk that.
@@ -162,7 +157,7 @@ class KeyFinder:
             return False
         is_action = not (self._adds or is_item(self._operation))
         return (is_action and isinstance(pointer[-1], int)) or (
-            bool(names) and _PARTS.issuperset(set(names[-1]) or "?") and names[-1] != ("x",)
+            bool(names) and PARTIES.issuperset(set(names[-1]) or "?") and names[-1] != ("x",)
         )
 
     def _is_named_key(self, pointer: Pointer, names: list[Words], field: Field | None) -> bool:
@@ -181,7 +176,7 @@ class KeyFinder:
         if len(names) > 1 or not (top and top.required):
             return False
         # A `reason` or a `title` says nothing of which records are meant.
-        return name[-1] in _NAMES and (says_delete(operation) or operation.method == "POST")
+        return name[-1] in NAMING and (says_delete(operation) or operation.method == "POST")
 
 
 def kind_of_source(ref: Ref) -> Words:

@@ -38,16 +38,14 @@ from pytest_apifuzz.knowledge.scope import (
     searches,
     takes_over_session,
 )
-from pytest_apifuzz.lexicon import Words, likeness, vocabulary, words
+from pytest_apifuzz.lexicon import Words, likeness, words
+from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
 from pytest_apifuzz.spec.model import Operation
 
 _NOT_OURS = "it would change something that the run did not create"
-_ALL_FLAGS = {words(name) for name in ("all", "select_all", "delete_all", "apply_to_all", "everything", "invert")}
-_REMOVING = vocabulary("replace overwrite purge prune truncate wipe clear reset delete remove drop")
-_THE_OTHERS = vocabulary("existing all other old missing previous first")
 
 
 class NeedsOwnKey(Forbidden):
@@ -311,12 +309,12 @@ def _names_one(case: Case, finder: KeyFinder) -> bool:
 
 
 def _selects_all(pointer: Pointer, leaf: Any) -> bool:
-    return len(pointer) == 2 and leaf not in (False, None, "false") and words(str(pointer[1])) in _ALL_FLAGS
+    return len(pointer) == 2 and leaf not in (False, None, "false") and words(str(pointer[1])) in ALL_FLAGS
 
 
 def _replaces_others(pointer: Pointer, leaf: Any) -> bool:
     said = words(str(pointer[-1])) if len(pointer) == 2 and leaf in (True, "true") else ()
-    return bool(said) and said[0] in _REMOVING and (len(said) == 1 or said[-1] in _THE_OTHERS)
+    return bool(said) and said[0] in REMOVING and (len(said) == 1 or said[-1] in THE_OTHERS)
 
 
 def _is_ordinary_text(leaf: Any) -> bool:

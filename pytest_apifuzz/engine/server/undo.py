@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,14 +13,13 @@ from pytest_apifuzz.engine.server.older import Look, changes_by_itself, records_
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of, label_of
 from pytest_apifuzz.knowledge.routes import Routes, acted_on, alters, noun, shape
-from pytest_apifuzz.lexicon import VERSIONS, Words, vocabulary, words
+from pytest_apifuzz.lexicon import VERSIONS, Words, words
+from pytest_apifuzz.lexicon.fields import SECRETS
+from pytest_apifuzz.lexicon.paths import SWITCHING
+from pytest_apifuzz.lexicon.sentences import MASKED
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Response
-
-_MASKED = re.compile(r"\*{3}|•{3}|^\W?(redacted|hidden)\W?$", re.IGNORECASE)
-_SECRETS = vocabulary("password secret token")
-_SWITCHING = vocabulary("enable disable toggle start stop pause resume activate deactivate on off lock unlock")
 
 
 @dataclass
@@ -99,7 +97,7 @@ class Undo:
         segments, thing = shape(operation), acted_on(operation)
         above = self._routes.at(segments[:-1], "GET") if segments[1:] and "{}" not in segments[-1] else []
         if operation.method == "POST" and not alters(operation):
-            above = above if _SWITCHING.intersection(words(segments[-1])) else []
+            above = above if SWITCHING.intersection(words(segments[-1])) else []
         is_update = not operation.path_names and (operation.method != "POST" or alters(operation))
         return next(
             iter(self._routes.at(segments, "GET") or above or (self._by_noun.get(thing, []) if is_update else [])), None
@@ -123,7 +121,7 @@ class Undo:
         shown = _content(answer)
         fields = [field for field in fields_of(sent) if field.pointer[0] in ("query", "body")]
         places = _places(fields, shown, shape(operation)[-1] if up else None)
-        if not places and is_above and _SWITCHING.intersection(words(shape(operation)[-1])):
+        if not places and is_above and SWITCHING.intersection(words(shape(operation)[-1])):
             raise self._refusal(operation, f"it would switch what {read.label} shows, and that could not be undone")
         if not places and (not is_same or operation.method == "POST"):
             return None  # the read is about something else
@@ -221,9 +219,9 @@ def _unseen(write: Case, original: _Original) -> list[Pointer]:
 def _is_secret(field: Field) -> bool:
     flat = field.schema.main.flat
     return bool(
-        flat.get("writeOnly") or flat.get("format") == "password" or _SECRETS.intersection(words(field.name)[-1:])
+        flat.get("writeOnly") or flat.get("format") == "password" or SECRETS.intersection(words(field.name)[-1:])
     )
 
 
 def _is_masked(value: Any) -> bool:
-    return any(isinstance(leaf, str) and _MASKED.search(leaf) for _, leaf in leaves(value))
+    return any(isinstance(leaf, str) and MASKED.search(leaf) for _, leaf in leaves(value))

@@ -1,4 +1,4 @@
-"""Names reduced to stemmed words, so that `petId`, `pet_id` and `pets-ID` are one name."""
+"""Every list of English words about APIs. Names are stemmed, so that `petId`, `pet_id` and `pets-ID` are one."""
 
 from __future__ import annotations
 
@@ -32,20 +32,18 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(words(text))
 
 
-KEYS = vocabulary(
-    "id uuid guid uid pk name login slug key code number no num index iid sha hash ref handle identifier title"
-)
+def phrases(text: str) -> frozenset[Words]:
+    """Whole names, which may have several words each."""
+    return frozenset(map(words, text.split()))
+
+
+_KINDS_OF_KEY = "id uuid guid uid pk identifier", "name login slug handle", "number no num index iid", "sha hash ref"
+SAME_KEYS = tuple(map(vocabulary, _KINDS_OF_KEY))
+KEYS = vocabulary("key code title").union(*SAME_KEYS)
 """Words for the value that identifies a thing."""
-SAME_KEYS = tuple(
-    map(
-        vocabulary,
-        ("id uuid guid uid pk identifier", "name login slug handle", "number no num index iid", "sha hash ref"),
-    )
-)
 ISSUED_KEYS = vocabulary("id uuid guid key pk")
 """Those that a server makes up."""
-CHOSEN_KEYS = set(map(words, ("name", "slug", "number", "code", "login", "username")))
-MAKING = {"create", "new", "add"}
+CHOSEN_KEYS = phrases("name slug number code login username")
 VERSIONS = vocabulary("etag match version revision rev checksum sha hash")
 """Words for a value that a read gives and the next write must repeat."""
 PEOPLE = vocabulary("user account owner author assignee member collaborator reviewer follower recipient principal")
