@@ -48,6 +48,8 @@ FIELD_SELECTORS = frozenset({"fields", "select", "omit", "mask", "projection", "
 # How long the server waits
 
 TIME_UNITS = "ms|millis|millisecond|msec|s|sec|second|minute|time|duration"
-WAIT_LENGTHS = rf"(wait|waiting|timeout|time_out|delay|sleep|long_?poll)(_in)?(_({TIME_UNITS}))*"
+WAIT_LENGTHS = (
+    rf"(wait|waiting|timeout|time_out|delay|sleep|long_?poll)(_in)?(_({TIME_UNITS}))*"
     rf"|(block|poll|hold)(_({TIME_UNITS}))+"
+)
 WAIT_SWITCHES = r"wait(_(for|until)(_\w+)?)?|watch|follow|tail|block|blocking|(long_?)?poll(ing)?|stream(ing)?"
