@@ -49,16 +49,18 @@ def read_request(stream):
 
 
 @contextmanager
-def serve(app, tls=None, *, latency=0, threaded=False):
+def serve(app, tls=None, *, latency=0, threaded=False, workers=None):
     """Serve a WSGI app over kept-alive HTTP/1.1, one request at a time unless `threaded`, and yield its URL.
 
     `environ["RAW_URI"]` is the target as it was sent. An exception in the app gives a plain 500.
     `latency` is added to each answer, and passes for all connections at once.
+    Each of the `workers` stays with its connection.
     """
+    worker = threading.Semaphore(workers) if workers else nullcontext()
     lock = nullcontext() if threaded else threading.Lock()
 
     def handle(peer):
-        with peer.makefile("rb") as stream:
+        with worker, peer.makefile("rb") as stream:
             while request := read_request(stream):
                 with lock:
                     answer = _answer(app, _environ(*request, peer.getsockname()[1], "https" if tls else "http"))

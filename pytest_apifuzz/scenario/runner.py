@@ -235,8 +235,7 @@ class Runner:
 
     def _sleep(self, seconds: float) -> None:
         on_loop = self.transport.in_process and self.transport.name != "wsgi"
-        with lanes.waiting():
-            (loops.pause if on_loop else time.sleep)(seconds)
+        (loops.pause if on_loop else lanes.sleep)(seconds)
 
 
 def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) -> Any:

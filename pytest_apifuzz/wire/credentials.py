@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote, unquote_plus, urlsplit
 from pytest_apifuzz.errors import RunStopped, UsageError
 from pytest_apifuzz.settings import Command, Settings
 from pytest_apifuzz.spec.model import Api
+from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.auth_command import Entry, Printed, header_entries, run_command
 from pytest_apifuzz.wire.channel import Outgoing
 from pytest_apifuzz.wire.crashes import describe
@@ -98,7 +99,7 @@ class Credentials:
 
     def _renew(self) -> None:
         started = time.monotonic()
-        self.grant = self._obtain()
+        self.grant = lanes.on_first_thread(self._obtain)
         # A little early, so that a token does not run out on its way to the server.
         self._expiry = started + self.grant.lifetime * 0.9
         self.signed: dict[Place, Entry] = {}

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from pytest_apifuzz.wire import lanes
+
 _pending: list[int] = []
 
 
 def is_pending() -> bool:
-    return bool(_pending)
+    return bool(_pending) or lanes.have_failed()
 
 
 @contextmanager
@@ -24,10 +26,11 @@ def put_off() -> Iterator[None]:
         _pending.append(number)
 
     if threading.current_thread() is not threading.main_thread():
-        yield
+        with lanes.finishing():
+            yield
         return
     try:
-        with ExitStack() as stack:
+        with lanes.finishing(), ExitStack() as stack:
             for number in signal.SIGINT, signal.SIGTERM:
                 if callable(signal.getsignal(number)):
                     stack.callback(signal.signal, number, signal.signal(number, note))

@@ -8,11 +8,15 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 _SWITCH_SECONDS = 0.0002
+_T = TypeVar("_T")
 
 
 class _Cancelled(BaseException):
@@ -27,6 +31,8 @@ class _Lanes:
         self.running: threading.Thread | None = None
         self.in_flight = self.holds = 0
         self.error: BaseException | None = None
+        self.first, self.ended = threading.current_thread(), 0
+        self.errand: tuple[Callable[[], Any], Future[Any]] | None = None
 
     def join_queue(self, lane: threading.Thread) -> None:
         with self.changed:
@@ -37,21 +43,37 @@ class _Lanes:
             self.running = None
             self.changed.notify_all()
 
-    def take_turn(self) -> None:
+    def wait_until(self, is_over: Callable[[], bool]) -> None:
         """Ctrl-C must not end the wait, or two lanes would run at once. It is raised before the next request."""
-        me = threading.current_thread()
         with self.changed:
-            while self.running or self.queue[0] is not me:
+            while not is_over():
                 try:
-                    self.changed.wait()
+                    if self.errand and threading.current_thread() is self.first:
+                        self._run_errand(*self.errand)
+                    else:
+                        self.changed.wait()
                 except BaseException as error:  # noqa: BLE001
                     self.error = self.error or error
+                    self.changed.notify_all()
+
+    def _run_errand(self, call: Callable[[], Any], result: Future[Any]) -> None:
+        self.errand = None
+        try:
+            result.set_result(call())
+        except BaseException as error:  # noqa: BLE001 - raised again in the lane that asked
+            result.set_exception(error)
+
+    def take_turn(self) -> None:
+        me = threading.current_thread()
+        with self.changed:
+            self.wait_until(lambda: not self.running and self.queue[0] is me)
             self.running = self.queue.popleft()
 
     @contextmanager
     def flying(self) -> Iterator[int]:
         with self.changed:
             self.changed.wait_for(lambda: self.in_flight < self.limit())
+            _stop_if_failed()
             self.in_flight = count = self.in_flight + 1
         try:
             yield count
@@ -69,11 +91,13 @@ class _Lanes:
             self.error = self.error or error
         finally:
             _own.lanes = None
+            self.ended += 1
             self.give_way()
 
 
 class _Own(threading.local):
     lanes: _Lanes | None = None
+    must_finish = False
 
 
 _own = _Own()
@@ -95,12 +119,8 @@ def run(tasks: Sequence[Callable[[], None]], limit: Callable[[], int], *, in_ord
     for thread in threads:
         thread.start()
     lanes.work(tasks[0])
-    for thread in threads:
-        while thread.is_alive():
-            try:
-                thread.join()
-            except BaseException as error:  # noqa: BLE001 - what the others have in flight must still be accounted for
-                lanes.error = lanes.error or error
+    # Not `join`: after Ctrl-C it takes a thread that still runs for ended, before Python 3.13.
+    lanes.wait_until(lambda: lanes.ended == len(tasks))
     sys.setswitchinterval(interval)
     if lanes.error:
         raise lanes.error
@@ -110,12 +130,50 @@ def are_running() -> bool:
     return _own.lanes is not None
 
 
+def have_failed() -> bool:
+    return bool(_own.lanes and _own.lanes.error)
+
+
+def _stop_if_failed() -> None:
+    if have_failed() and not _own.must_finish:
+        raise _Cancelled
+
+
+@contextmanager
+def finishing() -> Iterator[None]:
+    """Once begun, the code within is not cancelled when another lane fails."""
+    _stop_if_failed()
+    before, _own.must_finish = _own.must_finish, True
+    try:
+        yield
+    finally:
+        _own.must_finish = before
+
+
+def on_first_thread(call: Callable[[], _T]) -> _T:
+    """For the user's own code, whose database connections and context variables belong to the test's thread."""
+    if not (lanes := _own.lanes) or threading.current_thread() is lanes.first:
+        return call()
+    result = Future[_T]()
+    with lanes.changed:
+        lanes.errand = call, result
+        lanes.changed.notify_all()
+    return result.result()
+
+
+def sleep(seconds: float) -> None:
+    """Ends early if a lane fails."""
+    if not (lanes := _own.lanes):
+        return time.sleep(seconds)
+    with waiting(), lanes.changed:
+        lanes.changed.wait_for(lambda: lanes.error, seconds)
+
+
 @contextmanager
 def waiting() -> Iterator[None]:
     """Goes around a wait. Other lanes run meanwhile, so the code within must touch nothing that they share."""
     lanes, me = _own.lanes, threading.current_thread()
-    if lanes and lanes.error:
-        raise _Cancelled
+    _stop_if_failed()
     if not lanes or lanes.holds:
         yield
         return

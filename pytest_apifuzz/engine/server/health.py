@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 
 from pytest_apifuzz.engine.results import Environment
@@ -79,19 +79,22 @@ class Health:
         if wanted > 1 and (self.env.isolate or not runner.transport.new_channel):
             self._alone_because = "the target is an app or a test client, or apifuzz_isolate gives it one transaction"
             return 1
-        if wanted > 1 and not self._takes_two_connections:
-            self._alone_because = "the server does not answer on a second connection"
-            self.overlap.end()
+        if wanted > 1:
+            self.overlap.keep_to(self._connections)
+            self._alone_because = "the server does not answer on a second connection" * (self._connections == 1)
         return self.overlap.lanes
 
     @cached_property
-    def _takes_two_connections(self) -> bool:
-        """A server with one thread stays with a connection that is kept alive, and lets all others wait."""
+    def _connections(self) -> int:
+        """How many the server takes. Each of its threads may stay with one that is kept alive, and let others wait."""
         step = next(iter(self._witnesses.values()), Step("OPTIONS", "/"))
-        with self.env.runner.transport.channel_taken(), suppress(Forbidden, Unsendable):
-            timeout = 1 + 5 * self.overlap.usual_seconds
-            return not self.env.runner.send(step, origin="setup", timeout=timeout).response.failure
-        return True
+        runner, timeout = self.env.runner, 1 + 5 * self.overlap.usual_seconds
+        with ExitStack() as taken, suppress(Forbidden, Unsendable):
+            for count in range(1, self.overlap.most):
+                taken.enter_context(runner.transport.channel_taken())
+                if runner.send(step, origin="setup", timeout=timeout).response.failure:
+                    return count
+        return self.overlap.most
 
     def look(self, operation: Operation, target: str) -> Response | None:
         """A read for the sake of safety, past any cache. None if it may not be sent."""

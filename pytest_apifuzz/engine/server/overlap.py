@@ -21,8 +21,8 @@ _MOST_PATIENCE = 16
 class Overlap:
     def __init__(self, settings: Settings, processes: int) -> None:
         self._is_chosen, self._is_timed = settings.concurrency is not None, settings.time is not None
-        self._most = max((settings.concurrency or (_MOST_BY_DEFAULT if self._is_timed else 1)) // processes, 1)
-        self._limit = self._most
+        self.most = max((settings.concurrency or (_MOST_BY_DEFAULT if self._is_timed else 1)) // processes, 1)
+        self._limit = self.most
         self._alone: dict[object, float] = {}
         """The usual seconds of a request that has the server to itself: by operation, and under None for any."""
         self._slowdowns: list[float] = []
@@ -30,13 +30,13 @@ class Overlap:
 
     @property
     def is_allowed(self) -> bool:
-        return self._most > 1
+        return self.most > 1
 
     @property
     def lanes(self) -> int:
         """How many are worth starting now. Without a time budget, timing must not decide what is sent."""
         if not self._is_timed:
-            return self._most
+            return self.most
         # More than may send, so that a request is ready while we compute or when a lane ends.
         return 2 * self._limit - 1 if self._is_chosen or self.usual_seconds >= _WORTHWHILE_SECONDS else 1
 
@@ -47,9 +47,9 @@ class Overlap:
     def run(self, tasks: Sequence[Callable[[], None]]) -> None:
         lanes.run(tasks, lambda: self._limit, in_order=not self._is_timed)
 
-    def end(self) -> None:
-        """The server cannot take overlapping requests."""
-        self._most = self._limit = 1
+    def keep_to(self, connections: int) -> None:
+        """The server takes no more."""
+        self.most, self._limit = connections, min(self._limit, connections)
 
     def back_off(self) -> None:
         """The next try at more comes twice as late as the last."""
@@ -58,7 +58,7 @@ class Overlap:
 
     def note(self, exchange: Exchange) -> None:
         response, kind = exchange.response, (exchange.operation, exchange.response.ok)
-        if self._most == 1:
+        if self.most == 1:
             return
         if is_postponed(response) or response.failure or response.status in (502, 503, 504):
             if 1 < response.in_flight <= self._limit:  # those sent before the last back-off tell nothing new
@@ -80,5 +80,5 @@ class Overlap:
         if usual > _SLOWER:
             self.back_off()
         elif self._good_rounds >= self._patience:
-            self._patience = 1 if self._limit == self._most else self._patience
-            self._limit, self._good_rounds = min(self._limit * 2, self._most), 0
+            self._patience = 1 if self._limit == self.most else self._patience
+            self._limit, self._good_rounds = min(self._limit * 2, self.most), 0
