@@ -45,7 +45,8 @@ class Investigator:
         """For each fault, the sets of fields that are known to bring it about."""
         self._unconfirmed: dict[object, list[Callable[[], None]]] = {}
         """Sightings that did not recur, each as the way to report it. A later one of its group may do better."""
-        self._under_load: dict[tuple[Operation, str], None] = {}
+        self._under_load: dict[tuple[Operation, str], bool] = {}
+        """What was seen only in lanes, and whether there was time to try it alone."""
         self._reported: set[tuple[Operation, str]] = set()
 
     @contextmanager
@@ -134,7 +135,9 @@ class Investigator:
     def _recurs_alone(self, candidate: Candidate, time: TimeLimit) -> bool:
         if self.confirmer.confirm(candidate, candidate.played.case, _shrinking(time))[1]:
             return True
-        self._under_load[candidate.operation, candidate.fault.oracle] = None
+        self._under_load.setdefault((candidate.operation, candidate.fault.oracle), not self._run_time.is_up)
+        if candidate.fault.oracle in CRASHES and not self.has_finding(candidate.operation, candidate.fault.oracle):
+            self._back_off()
         return False
 
     def notes(self) -> Iterator[str]:
