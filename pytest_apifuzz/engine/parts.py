@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from pytest_apifuzz.engine.plans import Check
+from pytest_apifuzz.engine.plans import Check, is_built_in
 from pytest_apifuzz.engine.probe import Strategy
 from pytest_apifuzz.generate.mutations import MutationOperator
 from pytest_apifuzz.generate.plausible import ValueProvider
@@ -22,3 +22,12 @@ class Parts:
     sorters: list[Sorter] = field(default_factory=list)
     oracles: list[Oracle] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+
+    @property
+    def are_extended(self) -> bool:
+        """Whether a user has added a part that is called for each request."""
+        return not all(
+            map(
+                is_built_in, (*self.oracles, *self.value_providers, *self.mutation_operators, *self.response_processors)
+            )
+        )

@@ -62,12 +62,14 @@ class RunChecks:
                     _run(check, probe)
 
 
+def is_built_in(part: object) -> bool:
+    return str(getattr(part, "__module__", "")).startswith("pytest_apifuzz.")
+
+
 def idle_checks(checks: Sequence[Check], memory: Memory) -> Iterator[str]:
     """A note for each of the user's checks that was asked and never had anything to send."""
     for check in checks:
-        if memory.facts.get(("planned", check.name)) is False and not type(check).__module__.startswith(
-            "pytest_apifuzz."
-        ):
+        if memory.facts.get(("planned", check.name)) is False and not is_built_in(check):
             yield f"the check {check.name!r} gave no plan; it may have asked a resource for what the API does not have"
 
 

@@ -70,7 +70,9 @@ class Run:
             Judge(settings, self._sender, parts.oracles),
         )
         last_moment = TimeLimit(until + overrun / 2)
-        self._investigator = Investigator(self._resources, memory, self._judge, self._found, last_moment)
+        self._investigator = Investigator(
+            self._resources, memory, self._judge, self._found, last_moment, self._sender.overlap.back_off
+        )
         self._log, self._health = ReachLog(), self._sender.health
         self._env: Environment | None = None
         self._unclaimed: list[Finding] = []
@@ -87,6 +89,8 @@ class Run:
         first, self._env, attacked, schedule = self._env is None, env, False, self._schedule
         try:
             with self._health.using(env, self._deadline), self._investigator.item():
+                if self._settings.concurrency is None and (self._parts.are_extended or env.runner.adjusters):
+                    self._health.overlap.keep_to(1)  # the user's own code may need the test's thread
                 if first and not schedule.is_shared:
                     self._reach_pass()
                 self._testing = operation

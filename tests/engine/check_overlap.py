@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from conftest_examples.demo import planted, shop
+from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.spec.documents import parse
+from tests.engine.test_keyless import with_settings
 from tests.engine.test_overlap import BODY, two_kinds
 from tests.harness import fuzz
 from tests.servers import serve
@@ -71,3 +73,34 @@ def test_ctrl_c_loses_no_create_that_is_still_being_polled(interrupted_at, reque
     with serve(service, latency=0.01) as url, pytest.raises(KeyboardInterrupt):
         fuzz(service.document, url, concurrency=4, cases=60)
     assert tags == {}
+
+
+def test_a_crash_that_our_own_load_causes_is_a_note(monkeypatch):
+    service, *_ = two_kinds()
+    overlapping = []
+    run = Overlap.run
+
+    def noting(overlap, tasks):
+        overlapping.append(len(tasks) > 1)
+        run(overlap, tasks)
+        overlapping.pop()
+
+    def locked_when_busy(environ, start_response):
+        if any(overlapping) and environ["REQUEST_METHOD"] == "PATCH":
+            raise RuntimeError("database is locked")
+        return service(environ, start_response)
+
+    monkeypatch.setattr(Overlap, "run", noting)
+    with serve(locked_when_busy) as url:
+        result = fuzz(service.document, url, concurrency=4, cases=20, include="/tags")
+    assert result.found == []
+    assert result.run.notes == [
+        "not reported, because it was seen only while our requests overlapped: server-error in PATCH /tags/{id}"
+    ]
+
+
+def test_settings_are_put_back():
+    service, stored = with_settings("PATCH /settings")
+    with serve(service) as url:
+        assert fuzz(service.document, url, concurrency=4, cases=40).found == [("PATCH /settings", "server-error")]
+    assert stored == {"theme": "dark", "size": 3}

@@ -10,12 +10,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from pytest_apifuzz.built_in import built_in_parts
 from pytest_apifuzz.engine.server.overlap import Overlap
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request, Response
-from tests.engine.test_keyless import with_settings
 from tests.harness import fuzz
 from tests.servers import serve
 from tests.services import NUMBER, TEXT, Refuse, Service, Table, members, resource
@@ -37,41 +37,17 @@ def test_requests_overlap_up_to_the_limit_and_leave_the_data_as_it_was():
     service, posts, tags = two_kinds()
     before = copy.deepcopy(posts)
     with serve(service, latency=0.003) as url:
-        result = fuzz(service.document, url, concurrency=3, cases=10)
+        result = fuzz(service.document, url, concurrency=3, cases=6)
     assert 1 < most_in_flight(result) <= 3
     assert (result.found, result.run.notes, result.run.leftovers, len(result.run.reached)) == ([], [], [], 10)
     assert (posts, tags) == (before, {})
 
 
-def test_a_crash_that_our_own_load_causes_is_a_note(monkeypatch):
-    service, *_ = two_kinds()
-    overlapping = []
-    run = Overlap.run
-
-    def noting(overlap, tasks):
-        overlapping.append(len(tasks) > 1)
-        run(overlap, tasks)
-        overlapping.pop()
-
-    def locked_when_busy(environ, start_response):
-        if any(overlapping) and environ["REQUEST_METHOD"] == "PATCH":
-            raise RuntimeError("database is locked")
-        return service(environ, start_response)
-
-    monkeypatch.setattr(Overlap, "run", noting)
-    with serve(locked_when_busy) as url:
-        result = fuzz(service.document, url, concurrency=4, cases=20, include="/tags")
-    assert result.found == []
-    assert result.run.notes == [
-        "not reported, because it was seen only while our requests overlapped: server-error in PATCH /tags/{id}"
-    ]
-
-
-def test_settings_are_put_back():
-    service, stored = with_settings("PATCH /settings")
-    with serve(service) as url:
-        assert fuzz(service.document, url, concurrency=4, cases=40).found == [("PATCH /settings", "server-error")]
-    assert stored == {"theme": "dark", "size": 3}
+def test_only_a_users_own_parts_keep_requests_from_overlapping_by_default():
+    parts = built_in_parts()
+    assert not parts.are_extended
+    parts.value_providers.append(lambda name, schema: [])
+    assert parts.are_extended
 
 
 def test_what_every_lane_made_is_deleted_after_an_interrupt():

@@ -36,11 +36,17 @@ _CRASH_SHARE = 0.015
 
 class Investigator:
     def __init__(
-        self, resources: Resources, memory: Memory, judge: Judge, report: Callable[[Finding], None], run_time: TimeLimit
+        self,
+        resources: Resources,
+        memory: Memory,
+        judge: Judge,
+        report: Callable[[Finding], None],
+        run_time: TimeLimit,
+        back_off: Callable[[], None],
     ) -> None:
         self.confirmer = Confirmer(resources, memory, run_time)
         self._resources, self._memory, self._report, self._run_time = resources, memory, report, run_time
-        self._judge = judge
+        self._judge, self._back_off = judge, back_off
         self._groups: dict[tuple[Operation, str, str], list[frozenset[str]]] = {}
         """For each fault, the sets of fields that are known to bring it about."""
         self._unconfirmed: dict[object, list[Callable[[], None]]] = {}
@@ -141,9 +147,12 @@ class Investigator:
         return False
 
     def notes(self) -> Iterator[str]:
-        if seen := [f"{oracle} in {op.label}" for op, oracle in self._under_load if not self.has_finding(op, oracle)]:
-            named = ", ".join(seen[:3]) + (f" and {len(seen) - 3} more" if seen[3:] else "")
-            yield f"not reported, because it was seen only while our requests overlapped: {named}"
+        reasons = {True: "it was seen only while our requests overlapped", False: "no time was left to try it alone"}
+        for tried, reason in reasons.items():
+            unreported = (key for key, was in self._under_load.items() if was == tried and not self.has_finding(*key))
+            if seen := [f"{oracle} in {operation.label}" for operation, oracle in unreported]:
+                named = ", ".join(seen[:3]) + (f" and {len(seen) - 3} more" if seen[3:] else "")
+                yield f"not reported, because {reason}: {named}"
 
     def _echoes_invalid_input(self, fault: Fault, played: Played) -> bool:
         """That an invalid value was accepted is the fault. That it comes back as it was stored is no second one."""
