@@ -150,7 +150,9 @@ class Routes:
             segments = _loosely(shape(operation))
             keys: list[object] = [segments[:length] for length in range(len(segments) + 1)]
             keys += [word[:3] for word in noun(shape(operation))[-1:]]
-            keys += [("deletes", acted_on(operation))] if deletes(operation) and not operation.path_names else []
+            if not operation.path_names:
+                keys += [(("says",), word) for word in set(words(" ".join(shape(operation)[-2:])))]
+                keys += [("deletes", acted_on(operation))] if deletes(operation) else []
             for key in keys:
                 index[key].append(operation)
         return index
@@ -162,6 +164,10 @@ class Routes:
     def named_like(self, kind: Words) -> list[Operation]:
         """Few, among which are all whose noun ends in the same word as `kind`, or in an abbreviation of it."""
         return self._index.get(kind[-1][:3], []) if kind else self.beneath(())
+
+    def keyless_about(self, kind: Words) -> list[Operation]:
+        """Those without a key whose path ends in words about it, as `/notes.archive` does."""
+        return self._index.get((("says",), *kind[-1:]), [])
 
     def at(self, segments: Shape, *methods: str) -> list[Operation]:
         here = self._by_shape.get(segments, {})

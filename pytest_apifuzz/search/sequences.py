@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 from hypothesis import strategies as st
 
@@ -12,11 +13,9 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.drawing import draw_many
 from pytest_apifuzz.knowledge.addressing import kind_of, subject, whole_subject
 from pytest_apifuzz.knowledge.routes import common_length, deletes, is_item, only_asks, shape
-from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import ancestry, prerequisites, refs, substitute, target
 from pytest_apifuzz.settings import Phase
-from pytest_apifuzz.spec.model import Operation
 
 _MOST_NEIGHBOURS = 8
 _MOST_RESOURCES = 2
@@ -43,10 +42,15 @@ def _orders(writes: list[Case], probe: Probe) -> Iterator[tuple[int, ...]]:
     singles = [(index,) for index in range(len(writes))]
     yield from singles
     if not probe.exhausted:
-        drawn = st.lists(st.integers(0, len(writes) - 1), min_size=2, max_size=_LONGEST).map(tuple)
-        more = draw_many(drawn, int(min(_MOST_SEQUENCES, probe.budget.cases + 1)), probe.seed)
+        more = (tuple(step % len(writes) for step in steps) for steps in _drawn_steps(probe.settings.seed or 0))
         orders = dict.fromkeys([*singles, *(_until_gone(order, writes) for order in more)])
         yield from list(orders)[len(singles) : _MOST_SEQUENCES]
+
+
+@cache
+def _drawn_steps(seed: int) -> list[bytes]:
+    """One list serves all operations, since each run of Hypothesis is costly."""
+    return draw_many(st.binary(min_size=2, max_size=_LONGEST), _MOST_SEQUENCES, seed)
 
 
 def resources_of(probe: Probe) -> list[Case]:
@@ -78,14 +82,10 @@ def _neighbours(probe: Probe, resource: Case) -> list[Case]:
     else:
         item = shape(maker) if is_item(maker) else (*shape(maker), "{}")
 
-    def is_near(operation: Operation) -> bool:
-        if not operation.path_names:  # as `/notes.archive` is
-            return operation is not maker and bool(
-                set(kind_of(maker)[-1:]) & set(words(" ".join(shape(operation)[-2:])))
-            )
-        return shape(operation)[: len(item)] == item and "{}" not in "".join(shape(operation)[len(item) :])
-
-    near = [op for op in memory.routes.operations if not only_asks(op) and is_near(op) and not runs_last(op)]
+    below = (op for op in memory.routes.beneath(item) if op.path_names and shape(op)[: len(item)] == item)
+    near = [op for op in below if "{}" not in "".join(shape(op)[len(item) :])]
+    near += [op for op in memory.routes.keyless_about(kind_of(maker)) if op is not maker]
+    near = [op for op in near if not (only_asks(op) or runs_last(op))]
     near.sort(key=lambda op: (not op.path_names, -common_length(mine, shape(op))))
     writes = []
     for operation in near[:_MOST_NEIGHBOURS]:

@@ -175,7 +175,8 @@ class Investigator:
             summary += f" when {' and '.join(causes)}" if causes else ""
             summary += f" (after {earlier})" if candidate.circumstance and earlier else ""
             # The exception is known only in process, so a known bug is also recognised by what brings it about.
-            if trigger := [*sorted(fields), *([f"after {earlier}".strip()] if candidate.circumstance else [])]:
+            places = sorted({spell(edit.pointer) for edit in edits})
+            if trigger := [*places, *([f"after {earlier}".strip()] if candidate.circumstance else [])]:
                 check |= {"trigger": trigger} | ({"site": crash.site} if (crash := played.response.crash) else {})
         identity = [label, fault.oracle, fault.signature, *sorted(fields)]
         group = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
