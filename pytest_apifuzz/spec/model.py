@@ -179,6 +179,9 @@ class Operation:
         return status // 100 == 2 or (status // 100 == 3 and bool(self.answers.keys() & {str(status), "3XX"}))
 
 
+_ByLiterals = dict[tuple[str, ...], list[tuple[int, Operation]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Api:
     title: str
@@ -197,18 +200,25 @@ class Api:
 
     def match(self, method: str, path: str) -> Operation | None:
         """The operation that a router would pick for this path, which is relative to the base URL."""
-        candidates = self._routes.get((method, path.count("/")), ())
-        return next((found for found in candidates if found.route_pattern.fullmatch(path)), None)
+        segments = path.split("/")
+        candidates = [
+            ranked
+            for places, routes in self._routes.get((method, len(segments)), {}).items()
+            for ranked in routes.get(tuple(segments[place] for place in places), ())
+        ]
+        return next((found for _, found in sorted(candidates) if found.route_pattern.fullmatch(path)), None)
 
     @cached_property
-    def _routes(self) -> Mapping[tuple[str, int], list[Operation]]:
-        """By method and number of segments."""
+    def _routes(self) -> Mapping[tuple[str, int], Mapping[tuple[int, ...], _ByLiterals]]:
+        """By method and number of segments, and then by the places of the segments that have no variable."""
 
         def literal_first(operation: Operation) -> list[tuple[bool, int]]:
             return [("{" in part, -len(PATH_VARIABLE.sub("", part))) for part in operation.route.split("/")]
 
-        routes: dict[tuple[str, int], list[Operation]] = {}
-        for operation in sorted(self.operations, key=literal_first):
-            segments = PATH_VARIABLE.sub("", operation.route).count("/")
-            routes.setdefault((operation.method, segments), []).append(operation)
+        routes: dict[tuple[str, int], dict[tuple[int, ...], _ByLiterals]] = {}
+        for rank, operation in enumerate(sorted(self.operations, key=literal_first)):
+            segments = PATH_VARIABLE.sub("{}", operation.route).split("/")
+            literals = {place: segment for place, segment in enumerate(segments) if "{}" not in segment}
+            alike = routes.setdefault((operation.method, len(segments)), {}).setdefault(tuple(literals), {})
+            alike.setdefault(tuple(literals.values()), []).append((rank, operation))
         return routes
