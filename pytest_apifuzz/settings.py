@@ -32,6 +32,7 @@ from pytest_apifuzz.spelling import nearest as nearest
 
 Phase = Literal["reach", "sweep", "fuzz", "sequences"]
 LogLevel = Literal["debug", "info", "warning", "error"]
+DEFAULT_SETTLE = 2
 ORACLES = (
     *("server-error", "no-response", "auth-ignored", "cross-user", "mass-assignment"),
     *("use-after-delete", "leaked-create", "wrong-parent", "lost-write", "invalid-accepted", "valid-refused"),
@@ -76,6 +77,16 @@ def _http_url(text: str) -> str:
     if re.search("[?#]", text):
         raise ValueError("paths are appended to this URL, so it can have no ? or #")
     return text.rstrip("/")
+
+
+def named_path(path: Any) -> Any:
+    """An empty shell variable would otherwise stand for the whole working folder."""
+    if path == "":
+        raise ValueError('the path is empty; for the working folder, write "."')
+    return path
+
+
+_Path = Annotated[Path, BeforeValidator(named_path)]
 
 
 def _file_name(text: str) -> str:
@@ -156,15 +167,15 @@ class IgnoreRule(_SettingsTable):
 class ClientCert(_SettingsTable):
     """The certificate that is pinned to one host."""
 
-    cert: Path
-    key: Path | None = None
+    cert: _Path
+    key: _Path | None = None
 
 
 class Command(_SettingsTable):
     """A line for the shell, with the folder that its paths are relative to."""
 
     line: str = Field(repr=False)
-    folder: Path | None = None
+    folder: _Path | None = None
 
 
 def _command(value: Any) -> Any:
@@ -202,12 +213,12 @@ class Settings(OperationSettings):
     auth_interval: PositiveFloat | None = None
 
     insecure: bool = False
-    ca_bundle: Path | None = None
-    client_cert: Path | None = None
-    client_key: Path | None = None
+    ca_bundle: _Path | None = None
+    client_cert: _Path | None = None
+    client_key: _Path | None = None
     client_certs: Mapping[str, ClientCert] = {}
-    other_client_cert: Path | None = None
-    other_client_key: Path | None = None
+    other_client_cert: _Path | None = None
+    other_client_key: _Path | None = None
     proxy: Annotated[str, AfterValidator(_proxy_url)] | None = Field(None, repr=False)
     tls_profile: str | None = None
     http1: bool = False
@@ -229,10 +240,10 @@ class Settings(OperationSettings):
     operations: Mapping[str, OperationSettings] = {}
 
     min_reached: Annotated[float, Field(ge=0, le=100)] | None = None
-    replay: Repeated[Path] = ()
-    known: Path | None = None
+    replay: Repeated[_Path] = ()
+    known: _Path | None = None
     ignore: Repeated[IgnoreRule] = ()
-    out: Path = Path(".apifuzz")
+    out: _Path = Path(".apifuzz")
     run_name: Annotated[str, AfterValidator(_file_name)] | None = None
     write: Words[str] = ()
     write_passing: bool = False

@@ -91,7 +91,7 @@ def relative_to(folder: Path, table: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             return {key: anchored(entry) for key, entry in value.items()}
         text = str(value)
-        return text if "://" in text or text.startswith("${") else str(folder / Path(text).expanduser())
+        return text if not text or "://" in text or text.startswith("${") else str(folder / Path(text).expanduser())
 
     table = dashed(table)
     paths = {key: anchored(table[key]) for key in _PATH_KEYS if table.get(key)}

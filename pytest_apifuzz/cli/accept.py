@@ -13,7 +13,7 @@ from pytest_apifuzz.report.failure import shown_path
 from pytest_apifuzz.report.text import counted, printable
 from pytest_apifuzz.report.triage import StoredBug, stored_files
 from pytest_apifuzz.report.writers import write_atomically
-from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.settings import Settings, load_settings, project_layers
 
 
 @click.command("accept")
@@ -41,7 +41,11 @@ def command(settings: Settings, files: tuple[Path, ...]) -> None:
             accepted += 1
     already = f", {len(bugs) - accepted} known already" if accepted < len(bugs) else ""
     option = command_line([f"--apifuzz-known={shown_path(settings.known)}"])
-    advice = f" Commit the folder, and run with {option}." if accepted else ""
+    configured = load_settings(*project_layers(Path.cwd())).known
+    is_default = configured and configured.resolve() == settings.known.resolve()
+    advice = (
+        "" if not accepted else " Commit the folder." if is_default else f" Commit the folder, and run with {option}."
+    )
     click.echo(f"Accepted {counted(accepted, 'finding')}{already}.{advice}", err=True)
 
 

@@ -12,7 +12,7 @@ import click
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.options import OPTIONS
-from pytest_apifuzz.settings import Settings, load_settings, project_layers
+from pytest_apifuzz.settings import Settings, load_settings, named_path, project_layers
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
 
@@ -23,6 +23,13 @@ CONNECTION = (
     *("other_client_cert", "other_client_key"),
 )
 SELECTION = ("include", "exclude", "read_only")
+
+
+def path_argument(text: str) -> Path:
+    try:
+        return Path(named_path(text))
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from pytest_apifuzz.cli.options import CONNECTION, load_document, with_settings
+from pytest_apifuzz.cli.options import CONNECTION, load_document, path_argument, with_settings
 from pytest_apifuzz.cli.showing import say, show, tell
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats.raw import step_from
@@ -40,7 +40,7 @@ _SETTINGS = (
 
 
 @click.command()
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=path_argument)
 @click.option("--yes", "-y", is_flag=True, help="Send methods other than GET, HEAD and OPTIONS without asking.")
 @click.option("--list", "listing", is_flag=True, help="Send nothing: list the routes and their numbered requests.")
 @click.option("--route", metavar='"METHOD /path"', help=f"Replay up to {MOST_CALLS} captured calls of this route.")

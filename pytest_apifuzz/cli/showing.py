@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import click
 
 from pytest_apifuzz.manual.history import PREVIEW_BYTES
@@ -29,12 +31,15 @@ def show(outcome: SendResult, *, recording: bool = False) -> None:
     facts = {
         "status": outcome.response.status or "none",
         "duration": f"{outcome.milliseconds} ms",
-        "transport": outcome.transport,
-        "ClientHello": outcome.profile or "default",
+        "sent with": outcome.transport,
+        **({"TLS profile": outcome.profile} if outcome.profile else {}),
         **outcome.grpc,
         "history id": outcome.history_id or "none",
     }
     agree = outcome.verdict == outcome.drift.verdict  # That says "match" even where nothing was compared.
-    lines = outcome.drift.lines(200, with_match=agree) + ([] if agree else [f"{outcome.verdict}: {outcome.reason}"])
+    drift = (
+        replace(outcome.drift, note="") if outcome.verdict == "not compared" else outcome.drift
+    )  # its reason says so
+    lines = drift.lines(200, with_match=agree) + ([] if agree else [f"{outcome.verdict}: {outcome.reason}"])
     say(", ".join(f"{name} {value}" for name, value in facts.items()), *lines)
     tell(*outcome.warnings)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from pytest_apifuzz.cli.options import CONNECTION, load_document, with_settings
+from pytest_apifuzz.cli.options import CONNECTION, load_document, path_argument, with_settings
 from pytest_apifuzz.cli.showing import say, tell
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.manual.catalog import Catalog
@@ -23,7 +23,7 @@ _SETTINGS = ("exclude", "read_only", "out", "verbatim", "origin", "escapes", "ig
 
 
 @click.command()
-@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=path_argument)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1; default a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @with_settings("spec", *CONNECTION, *_SETTINGS, "settle")

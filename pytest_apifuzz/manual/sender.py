@@ -203,9 +203,9 @@ class ManualSender:
             runner.deadline = deadline
             fitted = fitted_to(plan.scenario, plan.credentials)
             execution = runner.run(fitted, values=plan.values)
-            if settings.settle and judged(plan.scenario, execution, self.api, plan.credentials)[0] == "reproduces":
+            if plan.scenario.claim and judged(plan.scenario, execution, self.api, plan.credentials)[0] == "reproduces":
                 with suppress(Forbidden):  # It was cancelled.
-                    execution = after_settling(runner, fitted, execution, settings.settle) or execution
+                    execution = after_settling(runner, fitted, execution, self.settings) or execution
         if not execution.exchanges:
             raise Refusal("url", self.redactor.text(f"the request was not sent: {execution.stopped}"))
         return execution, transport.name

@@ -79,6 +79,8 @@ class Replays(Group):
 def matching(patterns: Iterable[Any], folder: Path) -> list[Path]:
     paths = []
     for pattern in map(str, patterns):
+        if not pattern:
+            raise UsageError("a pattern of the apifuzz_replay marker is empty")
         # A name with brackets in it may be meant as it is.
         found = [pattern] if (folder / pattern).exists() else glob.glob(pattern, root_dir=folder, recursive=True)
         files = [file for name in sorted(found) for file in find(folder / name)]

@@ -40,4 +40,4 @@ def _idle_names(key: str, names: Iterable[str], operations: Iterable[Operation],
                     return
     for name in idle:
         hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name.rpartition(".")[2], seen, n=1))
-        yield f"{key} {name!r} names no parameter or field of {where}{hint}"
+        yield f"{name!r} in `{key}` matches no parameter or field of {where}{hint}"

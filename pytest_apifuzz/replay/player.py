@@ -222,9 +222,7 @@ class _Session:
         while len(self._carried) > 4 * REMEMBERED:
             self._carried.popitem(last=False)
         verdict, reason = judge(scenario, execution, self.api, self.runner.credentials, self.oracles)
-        if verdict == "reproduces" and (
-            settled := after_settling(self.runner, fitted, execution, self.settings.settle)
-        ):
+        if verdict == "reproduces" and (settled := after_settling(self.runner, fitted, execution, self.settings)):
             self.latest[-1] = settled.exchanges[-1]
             verdict, reason = judge(scenario, settled, self.api, self.runner.credentials, self.oracles)
         if not result.reason or _GRAVITY.index(verdict) > _GRAVITY.index(result.verdict):
@@ -265,7 +263,8 @@ def _failure(result: ReplayResult, expect: Expectation | None) -> str | None:
 
 def _complaints(result: ReplayResult, expect: Expectation | None) -> Iterator[str]:
     claim = result.claim
-    bug = f" ({claim.oracle}, {claim.operation}: {claim.summary})" if claim else ""
+    where = ", ".join(filter(None, (claim.oracle, claim.operation))) if claim else ""
+    bug = f" ({': '.join(filter(None, (where, claim.summary)))})" if claim else ""
     if expect == "match" and (result.drifted or result.stopped):
         if result.verdict == "inconclusive":
             yield f"inconclusive: {result.reason}"

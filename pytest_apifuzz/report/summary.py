@@ -147,8 +147,11 @@ def _advice(results: Results, settings: Settings) -> Iterator[str]:
     if results.mended:
         paths = [shown_path(Path(path)) for path in results.mended]
         yield from _few([f"Known bug mended: {path}" for path in paths], "mended bug")
-        yield "  To fail if one returns, move its file to another folder, such as tests/regressions,"
-        yield "  and replay that folder in every run: --apifuzz-replay=tests/regressions"
+        if replayed := next((path for path in settings.replay if path.is_dir() and path != settings.known), None):
+            yield f"  To fail if one returns, move its file to {shown_path(replayed)}, which this run replays."
+        else:
+            yield "  To fail if one returns, move its file to another folder, such as tests/regressions,"
+            yield "  and replay that folder in every run: --apifuzz-replay=tests/regressions"
     if results.ranked("new"):
         yield "To accept these findings as known bugs: " + _accept_command(settings)
     yield f"Report: {shown_path(settings.folder / ('report.html' if 'html' in settings.write else 'report.json'))}"

@@ -97,8 +97,15 @@ def test_the_auth_command_runs_where_it_was_given_whatever_a_fixture_does(projec
 def test_a_value_whose_name_is_nowhere_in_the_document_is_pointed_out(project):
     table = "pinned = {nte_id = 1}\nvalues = {text = 'a'}\noperations.'GET /health'.values = {text = 'b'}"
     project.write("pyproject.toml", f"[tool.apifuzz]\n{table}")
-    warnings = [line for line in project.run("--apifuzz-spec=openapi.json", "--co").outlines if "names no" in line]
+    warnings = [line for line in project.run("--apifuzz-spec=openapi.json", "--co").outlines if "matches no" in line]
     assert warnings == [
-        "apifuzz: pinned 'nte_id' names no parameter or field of the document; did you mean 'noteId'?",
-        "apifuzz: values 'text' names no parameter or field of GET /health",
+        "apifuzz: 'nte_id' in `pinned` matches no parameter or field of the document; did you mean 'noteId'?",
+        "apifuzz: 'text' in `values` matches no parameter or field of GET /health",
     ]
+
+
+@pytest.mark.parametrize("option", ["replay", "known", "out", "ca-bundle"])
+def test_an_empty_path_does_not_stand_for_the_working_folder(project, option):
+    result = project.fuzz(f"--apifuzz-{option}=")
+    assert (result.ret, project.service.seen) == (pytest.ExitCode.USAGE_ERROR, [])
+    result.stderr.fnmatch_lines([f"*bad setting: {option}: the path is empty*"])

@@ -202,3 +202,8 @@ def test_sigterm_ends_a_replay_as_ctrl_c_does(blog, options, left):
     result = apifuzz("replay", write("x.yaml", f"apifuzz: 1\nsteps: {steps}"), "--url", blog.url, "-y", *options)
     assert (len(blog.posts), result.stderr.count("left 1 resource"), "Aborted" in result.stderr) == (left, left, True)
     assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+
+
+def test_an_empty_argument_does_not_stand_for_the_working_folder():
+    result = CliRunner().invoke(main, ["replay", ""])
+    assert (result.exit_code, "the path is empty" in result.stderr) == (2, True)

@@ -318,10 +318,16 @@ def test_an_answer_that_says_not_now_proves_nothing(blog, status, finding):
     assert replay(path, blog.url, other_header="Authorization: Bearer b").verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("settle", "verdict"), [(None, "reproduces"), (0.01, "fixed")])
+@pytest.mark.parametrize(("settle", "verdict"), [(0, "reproduces"), (0.01, "fixed"), (None, "fixed")])
 def test_a_read_that_lags_is_sent_again_after_settle(blog, settle, verdict):
     statuses = iter([200, 404])
     blog.answers["/b"] = lambda *call: Response(status=next(statuses))(*call)
     finding = "finding: {oracle: use-after-delete, check: {accepted: [1]}}"
     path = write("x.replay.yaml", f"apifuzz: 1\n{finding}\nsteps: [{{request: DELETE /a}}, {{request: GET /b}}]")
     assert replay(path, blog.url, settle=settle).verdict == verdict
+
+
+def test_a_finding_with_only_an_oracle_is_named_by_that(blog):
+    path = write("x.replay.yaml", "apifuzz: 1\nfinding: {oracle: server-error}\nsteps: [{request: GET /b}]")
+    blog.answers["/b"] = Response(status=500)
+    assert replay(path, blog.url).failure.startswith("the bug is still there (server-error): ")
