@@ -31,8 +31,8 @@ QUIET = hypothesis.settings(
 
 _LONGEST_RUN = 9
 """From its tenth example on, Hypothesis spends most of a run on near-copies. Short runs vary more."""
-_GROUP = 4
-"""Values per example. An example costs Hypothesis about as much as drawing a request does."""
+_LARGEST_GROUP = 8
+"""Values per example. An example costs Hypothesis more than drawing a request does."""
 _MOSTLY_NONZERO = integers(0, 100)
 
 
@@ -44,9 +44,10 @@ def draws(strategy: SearchStrategy[_T], seed: int, expected: int = 100) -> Itera
     """Values without end, the simplest first; some may be equal. Hypothesis sees a pure function, since each is
     handed out after its run. `expected` only saves drawing more than will be taken.
     """
-    examples = max(2, min(1 + math.ceil((expected - 1) / _GROUP), _LONGEST_RUN))
-    collect: Callable[..., None] = hypothesis.given(group=_groups(strategy))(_collect)
-    hypothesis.settings(QUIET, max_examples=examples)(collect)
+    groups = max(1, min(math.ceil((expected - 1) / _LARGEST_GROUP), _LONGEST_RUN - 1))
+    size = max(1, min(math.ceil((expected - 1) / groups), _LARGEST_GROUP))
+    collect: Callable[..., None] = hypothesis.given(group=_groups(strategy, size))(_collect)
+    hypothesis.settings(QUIET, max_examples=1 + groups)(collect)
     seeds, repeated = Random(seed), 0
     while True:
         drawn: list[_T] = []
@@ -57,9 +58,9 @@ def draws(strategy: SearchStrategy[_T], seed: int, expected: int = 100) -> Itera
 
 
 @composite
-def _groups(draw: DrawFn, strategy: SearchStrategy[_T]) -> list[_T]:
+def _groups(draw: DrawFn, strategy: SearchStrategy[_T], size: int) -> list[_T]:
     # The simplest example is all zeros, so there one value is enough.
-    return [draw(strategy) for _ in range(_GROUP if draw(_MOSTLY_NONZERO) else 1)]
+    return [draw(strategy) for _ in range(size if draw(_MOSTLY_NONZERO) else 1)]
 
 
 def _collect(drawn: list[_T], group: list[_T]) -> None:

@@ -26,7 +26,7 @@ from pytest_apifuzz.model.case import ABSENT, Case, leaves, map_leaves
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.schema import Schema, subschemas
 
-_ONE_IN = 12
+_ONE_IN = 16
 _MOST_AT_ONCE, _MOST_OPTIONAL_PARAMETERS = 8, 3
 _MOST_PARTS, _DEEPEST, _MOST_OPTIONAL, _MOST_BRANCHES, _MOST_ITEMS, _LONGEST_TEXT = 25, 5, 6, 3, 3, 200
 _KEYWORDS = (
@@ -41,10 +41,9 @@ _SLOW_PATTERN = re.compile(r"\)([*+]|\{\d*,\}|\{[\d,]*\d\d)|\{[\d,]*\d{3}|(\.[*+
 
 def with_second_generator(cases: Iterator[Case], seed: int, expected: int) -> Iterator[Case]:
     """The cases, some with its values in place of ours. A part for which it has no harmless value keeps ours."""
-    dice = Random(seed)
+    dice, wanted = Random(seed), min(math.ceil(expected / _ONE_IN), _MOST_AT_ONCE)
     yield from islice(cases, dice.randrange(1, max(min(expected, _ONE_IN), 2)))
     for first in cases:
-        wanted = min(math.ceil(expected / _ONE_IN), _MOST_AT_ONCE)
         for number, values in enumerate(_draw(list(root_fields(first)), wanted, dice) or [[]] * wanted):
             case = next(cases) if number else first
             for field, value in values:
@@ -53,6 +52,7 @@ def with_second_generator(cases: Iterator[Case], seed: int, expected: int) -> It
                     case = replace(case, content=content_of(first)) if field.pointer == ("body",) else case
             yield case
             yield from islice(cases, _ONE_IN - 1)
+        wanted = min(2 * wanted, _MOST_AT_ONCE)  # each run of Hypothesis costs as much as several values
 
 
 def _draw(fields: list[Field], wanted: int, dice: Random) -> list[list[tuple[Field, Any]]]:

@@ -13,6 +13,7 @@ from pytest_apifuzz.spec.model import Content, Operation
 
 Pointer = tuple[str | int, ...]
 """A place in a case's values: `("query", "limit")`, `("body", "tags", 0)`, or `("body",)` for the whole body."""
+_CONTAINERS = (dict, list)
 
 
 class Absent(Enum):
@@ -122,11 +123,14 @@ def put(tree: Any, pointer: Pointer, value: Any) -> Any:
 
 
 def leaves(tree: Any, pointer: Pointer = ()) -> Iterator[tuple[Pointer, Any]]:
-    if isinstance(tree, dict | list):
-        for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from leaves(child, (*pointer, key))
-    else:
+    if not isinstance(tree, _CONTAINERS):
         yield pointer, tree
+        return
+    for key, child in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        if isinstance(child, _CONTAINERS):
+            yield from leaves(child, (*pointer, key))
+        else:  # this is the hottest loop of a run, so a leaf gets no call of its own
+            yield (*pointer, key), child
 
 
 def holds_exact(tree: Any) -> bool:

@@ -18,8 +18,8 @@ from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer
 from pytest_apifuzz.search.varying import in_context, send_variant
 from pytest_apifuzz.settings import Phase
 
-_OWN_PATH = 0.15
-"""How often a read keeps its drawn path instead of a real id."""
+_OWN_PATH, _MOST_OWN_PATHS = 0.15, 30
+"""The share of a read's cases that keep their drawn path instead of a real id."""
 _HURRIED_DRAWS = 9
 _MIXED_CHANGES = 400
 _MOST_PAIRINGS, _MOST_CHOICES = 10, 30
@@ -48,13 +48,16 @@ class Fuzz:
                 send_variant(probe, reduce(apply, picked, probe.base))
         # Each draw gives two cases. Against the clock, few are drawn at a time.
         expected = _HURRIED_DRAWS if probe.settings.time else math.ceil(probe.budget.cases / 2) + 1
+        own_paths = min(_OWN_PATH * probe.budget.cases, _MOST_OWN_PATHS)
         ours = draws(cases_for(probe.operation, symbols=True), probe.seed, expected)
         for drawn in probe.shared("draws", lambda: with_second_generator(ours, probe.seed, expected)):
             repeats += 1
             # Hypothesis also draws the string literals of the user's modules, and one may be a token.
             if not redactor.holds_secret(repr(drawn.values)):
                 drawn = reduce(lambda case, pointer: case.set(pointer, ABSENT), spoiling, drawn)
-                drawn = in_context(drawn, probe, own_path=dice.random() < _OWN_PATH)
+                # Where only the path can vary, waiting for the dice would waste most draws.
+                own_path = own_paths > 0 and (dice.random() < _OWN_PATH or repeats > 1)
+                drawn, own_paths = in_context(drawn, probe, own_path=own_path), own_paths - own_path
                 for case in _mixtures(drawn, changes, dice, probe):
                     repeats = 0 if not probe.exhausted and send_variant(probe, case) else repeats
             if probe.exhausted or repeats >= _MOST_REPEATS:

@@ -22,7 +22,7 @@ def theirs(operation, seed=1, count=96):
 
 def test_it_draws_a_seeded_share():
     operation = with_body(record(["text", "size"], text=STRING, size=INTEGER))
-    assert len(theirs(operation)) == 8
+    assert len(theirs(operation)) == 6
     assert theirs(operation) == theirs(operation) != theirs(operation, seed=2)
 
 
