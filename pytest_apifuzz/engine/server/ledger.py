@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary, WeakSet
 
-from pytest_apifuzz.engine.server.removal import NO_WAY, NOT_FOUND, Remover
+from pytest_apifuzz.engine.server.removal import Remover, Undeleted
 from pytest_apifuzz.knowledge.routes import is_item, shape
 from pytest_apifuzz.model.refs import Played, refs
 from pytest_apifuzz.spec.model import Operation
@@ -111,15 +111,15 @@ class Ledger:
                 self._note_deleted(made)
                 self._found_at_age[operation] = min(age, self._found_at_age.get(operation, math.inf))
             # Only a younger one than any that was ever found may be hidden by the server's lag.
-            if not why or (why == NOT_FOUND and age >= self._found_at_age.get(operation, math.inf)):
+            if not why or (why is Undeleted.NOT_FOUND and age >= self._found_at_age.get(operation, math.inf)):
                 self._deleted.add(made)
                 continue
-            if why != NOT_FOUND:
+            if why is not Undeleted.NOT_FOUND:
                 self.undeletable.add(operation)
             parent = next((parent for parent in _parents(made) if parent in self._created), None)
-            if parent and why != NOT_FOUND:
+            if parent and why is not Undeleted.NOT_FOUND:
                 self._dependants.setdefault((operation, parent), _Alike(made, why)).count += 1
-            elif why == NO_WAY:
+            elif why is Undeleted.NO_WAY:
                 self._leave(made, why)
             else:
                 self._stubborn[made] = update
@@ -182,12 +182,12 @@ class Ledger:
             if operation not in self.undeletable and self._found_at_age.get(operation) != 0:
                 self._let_settle(made, made.exchange.started + made.response.seconds)
             why = self._remover.delete(made, self._stubborn[made])
-            if why == NOT_FOUND and not any(map(self.was_deleted, _parents(made))):
+            if why is Undeleted.NOT_FOUND and not any(map(self.was_deleted, _parents(made))):
                 if self._found_at_age.get(operation) != 0 and self._remover.is_shown(made):
                     self._leave(made, "its delete did not find it, though a read does; raise `settle`")
                 else:
                     self._found_at_age[operation] = 0  # waiting did not help, so this server's 404 means what it says
-            elif why == NOT_FOUND:
+            elif why is Undeleted.NOT_FOUND:
                 self._orphans[made] = self._stubborn[made]
             elif why:
                 self._leave(made, why)

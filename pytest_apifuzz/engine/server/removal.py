@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from enum import StrEnum
 
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
@@ -18,9 +19,14 @@ from pytest_apifuzz.model.refs import Played, unique_places
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.wire.messages import Response
 
-NO_WAY = "no operation that may be sent deletes it"
-NOT_FOUND = "it was not found"
 _MAY_WANT_VERSION = (400, 409, 412, 422, 428)
+
+
+class Undeleted(StrEnum):
+    """The reasons that the ledger acts on. Any other is only shown."""
+
+    NO_WAY = "no operation that may be sent deletes it"
+    NOT_FOUND = "it was not found"
 
 
 class Remover:
@@ -31,7 +37,7 @@ class Remover:
         """Returns why it failed. `update` is the last one, which may have changed the key or the version."""
         case = case or self._memory.deletion(made.case)
         if case is None:
-            return NO_WAY
+            return Undeleted.NO_WAY
         # The old key goes first: an update's answer may echo a key that the server did not store.
         why = self._send_delete(made, case, update)
         renamed = update and why and _as_updated(made, update)
@@ -46,7 +52,10 @@ class Remover:
             if not (why := self.delete(made, update, case)):
                 return None
             reasons.append(why)
-        return next((why for why in reasons if why != NOT_FOUND), "it outlived its parent, and no path to it is left")
+        return next(
+            (why for why in reasons if why is not Undeleted.NOT_FOUND),
+            "it outlived its parent, and no path to it is left",
+        )
 
     def is_gone(self, made: Played) -> bool:
         """By a read, where there is one. What a read gave may always be stale."""
@@ -74,13 +83,17 @@ class Remover:
                 if not _may_want_version(deletion := self._send_about(made, versioned, "cleanup")):
                     break
         except Blocked as blocked:  # by the read that gives its version, or by the create's own answer
-            return NOT_FOUND if blocked.played.response.status in (404, 410) else "the answer did not say where it is"
+            return (
+                Undeleted.NOT_FOUND
+                if blocked.played.response.status in (404, 410)
+                else "the answer did not say where it is"
+            )
         except (Forbidden, Unsendable) as error:
             return str(error)
         status = deletion.response.status
         # Some servers say 403 of what is absent.
         if status in (404, 410) or (status == 403 and self.is_gone(made) and not self.is_shown(made)):
-            return NOT_FOUND
+            return Undeleted.NOT_FOUND
         path = deletion.exchange.request.path
         return None if deletion.succeeded else f"DELETE {path} answered {status or 'nothing'}"
 

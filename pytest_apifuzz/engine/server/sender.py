@@ -27,12 +27,10 @@ from pytest_apifuzz.model.case import ABSENT, Case, Pointer, map_leaves
 from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
-from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request, Response
-
-_SETTLE_SECONDS = 2
 
 
 class Blocked(Exception):
@@ -75,7 +73,7 @@ class Sender:
     def settle_seconds(self, *operations: Operation) -> float:
         """How long a write may take to become visible, where these operations are involved."""
         given = [self._settings.for_operation(operation.label).settle for operation in operations]
-        return max(_SETTLE_SECONDS if seconds is None else seconds for seconds in given)
+        return max(DEFAULT_SETTLE if seconds is None else seconds for seconds in given)
 
     def harmful(self) -> dict[Operation, str]:
         """The operations that have changed what was there before the run, each with what is known of that."""
