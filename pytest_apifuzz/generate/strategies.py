@@ -36,7 +36,7 @@ _EDGE_FILES = (b"", b"\x00", b"\xff\xfe\x00", b"\r\n--", bytes(range(256)) * 20)
 # Spelt out, because Hypothesis would otherwise first build its tables of all Unicode.
 _ALPHABET = string.printable + "\x00\x1b\x7f\xa0éßİЖא中\u0301\u200d\u2028\ufeff\ufffd😀𝒜"  # noqa: RUF001
 _INTEGERS, _BYTES = st.integers(), st.binary(max_size=64)
-_DICE_BYTES = 24
+_DICE_BYTES = 8
 _DICE = st.binary(min_size=_DICE_BYTES, max_size=_DICE_BYTES)
 _FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 
