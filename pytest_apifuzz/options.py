@@ -63,9 +63,12 @@ OPTIONS = {
     "captured-bodies": Option("", "use a capture's binary and unstructured bodies"),
     "any-origin": Option("", "let captured credentials go to another origin than the captured one"),
     "known": Option("DIR", "replay files of accepted bugs, which xfail"),
+    "server-log": Option("FILE", "a live server's log, from which crashes get their stack traces"),
     "out": Option("DIR", "where results go (default .apifuzz)"),
     "run-name": Option("NAME", "keep this run's results in a subfolder of that name"),
-    "write": Option("NAME,...", "extra outputs: restler, trace, har, html, dot, restassured, okhttp", True),
+    "write": Option(
+        "NAME,...", "extra outputs: restler, trace, har, html, markdown, sarif, dot, restassured, okhttp", True
+    ),
     "write-passing": Option("", "write Java tests for passing scenarios too"),
     "graph-file": Option("NAME", "name of the dot output (default graph.dot)"),
     "log-level": Option("LEVEL", "debug, info (default), warning or error"),

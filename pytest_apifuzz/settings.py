@@ -161,6 +161,7 @@ class IgnoreRule(_SettingsTable):
     operation: str | None = None
     oracle: str | None = None
     field: str | None = None
+    cause: str | None = None
     status: int | None = None
 
 
@@ -242,6 +243,7 @@ class Settings(OperationSettings):
     min_reached: Annotated[float, Field(ge=0, le=100)] | None = None
     replay: Repeated[_Path] = ()
     known: _Path | None = None
+    server_log: _Path | None = None
     ignore: Repeated[IgnoreRule] = ()
     out: _Path = Path(".apifuzz")
     run_name: Annotated[str, AfterValidator(_file_name)] | None = None

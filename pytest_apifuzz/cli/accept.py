@@ -9,8 +9,8 @@ import click
 from pytest_apifuzz.cli.options import with_settings
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats.shell import command_line
-from pytest_apifuzz.report.failure import shown_path
-from pytest_apifuzz.report.text import counted, printable
+from pytest_apifuzz.report.accepting import as_one_file, unknown_causes
+from pytest_apifuzz.report.text import counted, printable, shown_path
 from pytest_apifuzz.report.triage import StoredBug, stored_files
 from pytest_apifuzz.report.writers import write_atomically
 from pytest_apifuzz.settings import Settings, load_settings, project_layers
@@ -20,7 +20,7 @@ from pytest_apifuzz.settings import Settings, load_settings, project_layers
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(exists=True, path_type=Path))
 @with_settings("known", "out")
 def command(settings: Settings, files: tuple[Path, ...]) -> None:
-    """Copy findings into the folder of known bugs.
+    """Copy findings into the folder of known bugs, as one file for each cause.
 
     With no FILE, all those in the output folder. A bug that is already known keeps its file.
     """
@@ -30,16 +30,16 @@ def command(settings: Settings, files: tuple[Path, ...]) -> None:
     bugs = [StoredBug.read(file) for path in sources for file in (stored_files(path) if path.is_dir() else [path])]
     if not bugs:
         raise UsageError(f"there are no findings in {', '.join(map(shown_path, files or [settings.folder]))}")
-    known = {bug.identity for bug in map(StoredBug.read, stored_files(settings.known))}
-    accepted = 0
-    for bug in bugs:
-        if bug.identity not in known:
-            known.add(bug.identity)
-            target = _free_name(settings.known, bug.path)
-            write_atomically(target, bug.path.read_bytes())
-            click.echo(printable(shown_path(target)))
-            accepted += 1
-    already = f", {len(bugs) - accepted} known already" if accepted < len(bugs) else ""
+    stored = [StoredBug.read(path) for path in stored_files(settings.known)]
+    causes = unknown_causes(bugs, stored)
+    for same_cause in causes:
+        example, content = as_one_file(same_cause)
+        target = _free_name(settings.known, example)
+        write_atomically(target, content)
+        click.echo(printable(shown_path(target)))
+    accepted = sum(map(len, causes))
+    already = f" with {counted(len(causes), 'cause')}" if len(causes) < accepted else ""
+    already += f", {len(bugs) - accepted} known already" if accepted < len(bugs) else ""
     option = command_line([f"--apifuzz-known={shown_path(settings.known)}"])
     configured = load_settings(*project_layers(Path.cwd())).known
     is_default = configured and configured.resolve() == settings.known.resolve()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import click
 
@@ -15,6 +15,7 @@ from pytest_apifuzz.cli.showing import tell
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats import har, masking, native, raw, restler
 from pytest_apifuzz.formats.curl import curl
+from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
 from pytest_apifuzz.replay import files
 from pytest_apifuzz.replay.routes import below
@@ -51,8 +52,11 @@ def command(settings: Settings, file: Path, to: Format) -> None:
         shown = redacted_exchanges(exchanges, redactor)
         if to == "restler":
             text = restler.dump(scenario, shown, has_credentials=_has_credentials(file, settings))
+        elif to == "har":
+            har.write(archive := io.StringIO(), shown)
+            text = archive.getvalue()
         else:
-            text = _literal(shown, to, [*headers])
+            text = _curl(located, shown, {**settings.values, **settings.pinned}, [*headers], redactor)
     click.echo(text.encode(), nl=False)
 
 
@@ -86,11 +90,13 @@ def _has_credentials(file: Path, settings: Settings) -> bool:
     return False
 
 
-def _literal(exchanges: Sequence[Exchange], to: str, headers: list[str]) -> str:
-    """These formats have no variables: they get the recorded ids."""
-    if to == "curl":
-        return "".join(
-            curl(exchange.request, headers if exchange.identity == "user" else ()) + "\n" for exchange in exchanges
-        )
-    har.write(file := io.StringIO(), exchanges)
-    return file.getvalue()
+def _curl(
+    scenario: Scenario, recorded: Sequence[Exchange], values: Mapping[str, Any], headers: list[str], redactor: Redactor
+) -> str:
+    """A finding's script takes its ids from the answers where it can. Anything else gets the recorded ones."""
+
+    def command(seen: Exchange) -> str:
+        return curl(redactor.request(seen.request), headers if seen.identity == "user" else ())
+
+    script = scenario.generated and curl_script(scenario, values, command)
+    return (script or "\n".join(map(command, recorded))) + "\n"

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_apifuzz.model.trigger import Trigger
 from pytest_apifuzz.scenario.model import Claim, Exchange, Scenario
 from pytest_apifuzz.scenario.runner import Runner
 
@@ -36,6 +37,10 @@ class Finding:
     """How the request differs from one that passed, in words."""
     reproduced: bool
     signature: str = ""
+    """That of its fault."""
+    trigger: Trigger | None = None
+    """For a crash."""
+    shared: str = ""
     """That of its fault."""
 
 

@@ -70,10 +70,11 @@ class Run:
             Judge(settings, self._sender, parts.oracles),
         )
         last_moment = TimeLimit(until + overrun / 2)
-        self._investigator = Investigator(
-            self._resources, memory, self._judge, self._found, last_moment, self._sender.overlap.back_off
-        )
         self._log, self._health = ReachLog(), self._sender.health
+        back_off, has_succeeded = self._sender.overlap.back_off, self._health.reached.__contains__
+        self._investigator = Investigator(
+            self._resources, memory, self._judge, self._found, last_moment, back_off, has_succeeded
+        )
         self._env: Environment | None = None
         self._unclaimed: list[Finding] = []
         self.stopped: RunStopped | None = None

@@ -24,7 +24,7 @@ from pytest_apifuzz.wire.redaction import LABELLED, MASK, Redactor
 
 _IN_REQUEST = re.compile(r"(?:\[|%5B)redacted(?:\]\[|%5D%5B)([0-9a-f]{1,8})(?:\]|%5D)")
 _PER_ANSWER, _REMEMBERED = 20, 5000
-_OUR_CHECKS = ("schema", "described", "shows", "same", "bug_if")
+_OUR_CHECKS = ("schema", "described", "shows", "same", "bug_if", "identity")
 """The parts of a claim's check that come from the document or that we made up. Masking them would change verdicts."""
 
 

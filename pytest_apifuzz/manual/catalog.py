@@ -14,7 +14,7 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats.masking import Masker
 from pytest_apifuzz.manual.search import Query
 from pytest_apifuzz.replay import files
-from pytest_apifuzz.replay.causes import is_about_null
+from pytest_apifuzz.replay.causes import is_about_null, stored_cause
 from pytest_apifuzz.replay.routes import path_of, route_of
 from pytest_apifuzz.scenario.model import Claim, FormBody, JsonBody, Scenario, Step
 from pytest_apifuzz.scenario.templates import map_json, texts_of, write_text
@@ -62,9 +62,13 @@ class Call:
     @cached_property
     def cause(self) -> tuple[str, str] | None:
         """Equal for findings that one change is likely to mend: an oracle, and what they have in common."""
+        return (claim.oracle, stored_cause(claim) or self.cause_in_words) if (claim := self.finding) else None
+
+    @property
+    def cause_in_words(self) -> str:
         if (claim := self.finding) and is_about_null(claim.oracle, claim.field, self.step.recorded):
-            return claim.oracle, "a field is null, which the document does not allow"
-        return (claim.oracle, claim.summary) if claim else None
+            return "a field is null, which the document does not allow"
+        return claim.summary if claim else ""
 
 
 class Catalog:

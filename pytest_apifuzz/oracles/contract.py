@@ -34,7 +34,8 @@ _ANY_BYTES = "application/octet-stream"
 def status_faults(operation: Operation, response: Response) -> Iterator[Fault]:
     if operation.answers and operation.answer_for(response.status) is None:
         status = response.status
-        yield Fault("undocumented-status", f"{status} is not documented", str(status), check={"status": status})
+        summary = f"{status} is not documented"
+        yield Fault("undocumented-status", summary, str(status), check={"status": status}, shared=str(status))
 
 
 def content_type_faults(operation: Operation, response: Response) -> Iterator[Fault]:

@@ -26,6 +26,8 @@ class Fault:
     """What a replay needs to see the fault again without the document."""
     missing: bool = False
     """A property of the body is not there."""
+    shared: str = ""
+    """Names what it has in common with faults of other operations, where that is not the signature."""
 
 
 @dataclass

@@ -85,7 +85,8 @@ def _invalid_accepted(seen: Observation) -> Iterator[Fault]:
     if judgement.validity >= least and _second_reader_agrees(seen):
         summary = f"{seen.exchange.response.status} although {label_of(judgement.pointer)} {judgement.reason}"
         part = list(judgement.pointer[: 1 if judgement.pointer[0] == "body" else 2])
-        yield Fault("invalid-accepted", summary, judgement.field or "", judgement.field, {"part": part})
+        signature, check = judgement.field or "", {"part": part}
+        yield Fault("invalid-accepted", summary, signature, judgement.field, check, shared=judgement.keyword)
 
 
 def _kept_repeats(seen: Observation) -> bool:

@@ -9,7 +9,9 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TextIO
+from typing import Any, TextIO
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import pytest
 
@@ -26,14 +28,16 @@ from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
 from pytest_apifuzz.plugin.progress import ProgressPrinter
 from pytest_apifuzz.replay.player import play
 from pytest_apifuzz.report.coverage import Coverage
-from pytest_apifuzz.report.failure import failure_text, headline, shown_path
+from pytest_apifuzz.report.failure import failure_text, headline
 from pytest_apifuzz.report.outputs import TRACE_FILE
+from pytest_apifuzz.report.recorder import Recorder
 from pytest_apifuzz.report.records import FindingRecord, OperationRecord, Results
-from pytest_apifuzz.report.text import printable
+from pytest_apifuzz.report.text import printable, shown_path
 from pytest_apifuzz.report.triage import Triage
 from pytest_apifuzz.report.writers import write_replays
 from pytest_apifuzz.scenario.runner import Observer, Runner
 from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.wire.server_log import ServerLog
 
 
 class DocumentRun:
@@ -53,7 +57,13 @@ class DocumentRun:
         self._progress = ProgressPrinter(self._process, self._settings.log_level, self._redactor)
         self._runner: Runner | None = None
         self._coverage: Coverage | None = None
-        self._records: dict[str, FindingRecord] = {}
+        self._recorder = Recorder(self._redactor, triage)
+        self._server_log: ServerLog | None = None
+        self._values: Mapping[str, Any] = {}
+        self._shown_by: dict[str, tuple[str, Operation]] = {}
+        """The item that has printed each cause in full."""
+        self.pointer: str | None = None
+        """The last failure, if it only pointed to other items."""
         self._coerced = 0
         self._began = time.time()
         self._news = self._description(warnings)
@@ -77,6 +87,8 @@ class DocumentRun:
         self._run = self._runs[variant] = self._runs.get(variant) or self._new_run(variant)
         self._progress.restart()
         runner = self._connect(fixtures)
+        self._values = {**self._settings.values, **self._settings.pinned, **fixtures.values}
+        self._news.replay_command = command = self._replay_command(fixtures, runner)
         in_process = runner.transport.in_process
         lasting = isinstance(fixtures.target, str | None) and not in_process and not fixtures.isolate
         lasting = lasting and not self._process.has_fleeting_fixtures
@@ -90,18 +102,25 @@ class DocumentRun:
             self._news.notes += [f"left out of {operation.label}: {defect}" for defect in operation.inputs.defects]
         found = self._found.setdefault((variant, operation), [])
         found += outcome.findings
-        findings = [self._records[finding.name] for finding in found]
+        findings = list({record.name: record for record in map(self._recorder.record_of, found)}.values())
         known = [headline(finding) for finding in findings if finding.state == "known"]
         if self._run.stopped:
             stop()
         else:
-            known += self._replay_unseen(operation, fixtures, self._deadline(variant))
+            known += self._replay_unseen(operation, fixtures, self._deadline(variant), works=outcome.reached)
         if new := [finding for finding in findings if finding.state == "new"]:
-            pytest.fail(failure_text(new, self._settings.folder, self._replay_command(fixtures, runner)), pytrace=False)
+            pytest.fail(self._failure(new, (variant, operation), command), pytrace=False)
         if known:
             pytest.xfail(f"known: {'; '.join(known)}")
         if not outcome.reached:
             pytest.skip(f"never succeeded: {record.blocker}")
+
+    def _failure(self, new: Sequence[FindingRecord], item: tuple[str, Operation], command: Sequence[str]) -> str:
+        firsts = {finding.cause: self._shown_by.setdefault(finding.cause, item) for finding in new}
+        shown_by = {cause: first[1].label + first[0] for cause, first in firsts.items() if first != item}
+        text = failure_text(new, self._settings.folder, command, shown_by)
+        self.pointer = text if shown_by.keys() == firsts.keys() else None
+        return text
 
     def settle(self, *, clean_up: bool) -> None:
         """Publish what has happened since the last call."""
@@ -119,6 +138,8 @@ class DocumentRun:
                 left = [_short_paths(text(line)) for line in run.leftovers]
                 run.leftovers.clear()  # each is counted, so each is published once
                 news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
+            if clean_up and self._server_log:
+                news.notes += self._server_log.notes()
             if clean_up and self._settings.write_passing:
                 news.passing = [native.dump(scenario, self._redactor) for scenario in self._run.passing()]
             self._publish()
@@ -157,6 +178,8 @@ class DocumentRun:
 
     def _description(self, warnings: list[str]) -> Results:
         results = Results(self._api.title, self._settings.seed, notes=list(warnings))
+        address = urlsplit(self._api.uri)
+        results.document = url2pathname(address.path) if address.scheme == "file" else address.path
         if {"html", "dot"} & set(self._settings.write):
             graph = Graph(self._api, self._settings.qualifiable_names)
             results.edges = [(edge.consumer.label, edge.producer.label, edge.name) for edge in graph.edges()]
@@ -183,21 +206,31 @@ class DocumentRun:
         supplied = runner.credentials["user"].places()
         self._coverage = self._coverage or Coverage(self._api, self._selected, supplied)
         runner.observers += [self._coverage, *self._observers]
+        if self._settings.server_log and not runner.transport.in_process:
+            log = self._server_log or ServerLog(self._settings.server_log, is_shared=self._process.count > 1)
+            runner.observers.append(lambda seen: log.note(seen.response, seen.started))
+            self._server_log = log
         self._runner = runner
         return runner
 
     def _record(self, finding: Finding) -> None:
         assert self._runner
         live = None if self._runner.transport.in_process else self._runner.credentials
-        record = FindingRecord.of(finding, self._redactor, live)
+        *earlier, last = finding.exchanges
+        if crash := self._server_log and self._server_log.crash_of(last.started):
+            finding = replace(
+                finding, exchanges=(*earlier, replace(last, response=replace(last.response, crash=crash)))
+            )
+        record = self._recorder.add(finding, live, self._values)
         places = self._runner.credentials["user"].places()
         record = replace(record, has_credentials=any(location != "query" for location, _ in places))
-        self._records[finding.name] = record = self._triage.judge(record)
         write_replays([record], self._settings)
         self._news.findings.append(record)
         self._progress.say(f"found {headline(record)}")
 
-    def _replay_unseen(self, operation: Operation, fixtures: Fixtures, deadline: float | None) -> list[str]:
+    def _replay_unseen(
+        self, operation: Operation, fixtures: Fixtures, deadline: float | None, *, works: bool
+    ) -> list[str]:
         """The known bugs that are still there although the cases missed them. Notes those that are mended."""
         still_there, settings = [], self._settings.model_copy(update={"clean_up": True})
         oracles = self._group.extensions.oracles
@@ -207,23 +240,24 @@ class DocumentRun:
             runner.deadline = deadline
             return runner
 
-        for path in self._triage.unseen(operation.label, self._records.values()):
+        for bug in self._triage.unseen(operation.label, self._recorder.records.values()):
+            path = bug.path
             with fixtures.isolated():
                 verdict = play(
                     path, runner_for, settings=settings, api=self._api, values=fixtures.values, oracles=oracles
                 ).verdict
-            if verdict == "fixed":
+            if verdict == "fixed" and works and not (bug.identity and bug.identity.unconfirmed):
                 self._news.mended.append(str(path))
             elif verdict == "reproduces":
                 still_there.append(printable(shown_path(path)))
         return still_there
 
-    def _replay_command(self, fixtures: Fixtures, runner: Runner) -> Sequence[str]:
+    def _replay_command(self, fixtures: Fixtures, runner: Runner) -> tuple[str, ...]:
         configuration = self._group.configuration
         # The settings or the fixtures will give the target again, unless it came from an option or the document.
         implied = fixtures.target is None
         url = runner.transport.base if implied else configuration.options.get("url")
-        return [self._redactor.text(word) for word in configuration.replay_command(self._group.source, url)]
+        return tuple(map(self._redactor.text, configuration.replay_command(self._group.source, url)))
 
 
 def _short_paths(line: str) -> str:

@@ -84,6 +84,11 @@ class Document(Group):
         if isinstance(subtests, GatheredOutcomes):
             subtests.conclude()
 
+    def censor(self, report: pytest.TestReport) -> None:
+        if report.failed and self._run and report.longreprtext.strip() == self._run.pointer:
+            report.sections.clear()  # The test that shows the cause has shown what the app logged for it.
+        super().censor(report)
+
     def _after_error(self, error: Exception, session: pytest.Session) -> None:
         """It ends the run, because each item would meet it."""
         _stop(session)

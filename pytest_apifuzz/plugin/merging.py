@@ -19,6 +19,7 @@ from pytest_apifuzz.report.outputs import TRACE_FILE
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.summary import summary_lines
 from pytest_apifuzz.report.text import printable
+from pytest_apifuzz.report.triage import mended_everywhere
 from pytest_apifuzz.report.writers import prepare_folder, write_replays, write_results
 from pytest_apifuzz.settings import Settings
 
@@ -141,10 +142,12 @@ class MergedResults:
     def falls_short(self) -> bool:
         return any(document.shortfall() for document in self._documents.values())
 
-    def write(self) -> None:
+    def write(self, *, complete: bool) -> None:
         for document in self._reported.values():
             from pytest_apifuzz.plugin.extensions import load_extensions  # It brings the engine.
 
+            document.results.mended = list(mended_everywhere(document.results))
+            document.results.verdict = document.shortfall() if complete else None
             try:
                 write_results(
                     document.results, document.settings, load_extensions(self._config, document.settings).writers
@@ -152,13 +155,13 @@ class MergedResults:
             except UsageError as error:
                 self.troubles.append(str(error))
 
-    def summarise(self, terminal: pytest.TerminalReporter, *, complete: bool) -> None:
+    def summarise(self, terminal: pytest.TerminalReporter) -> None:
         for test, document in self._reported.items():
             terminal.section(f"apifuzz {test.partition('::')[2]}".strip())
             width = shutil.get_terminal_size().columns
             for line in summary_lines(document.results, document.settings, max(width, 100)):
                 terminal.line(line)
-            if complete and (shortfall := document.shortfall()):
-                terminal.line(printable(f"FAILED: {shortfall}"), red=True, bold=True)
+            if verdict := document.results.verdict:
+                terminal.line(printable(f"FAILED: {verdict}"), red=True, bold=True)
         for line in "\n".join(dict.fromkeys(self.troubles)).splitlines():
             terminal.line(printable(f"apifuzz: {line}"), red=True, bold=True)

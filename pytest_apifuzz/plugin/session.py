@@ -40,7 +40,7 @@ class FuzzSession:
         self._marked: dict[str, Group] = {}
         self._running: Job | None = None
         self._announced: set[Document] = set()
-        self.misused = self._complete = False
+        self.misused = False
         self._workers = Workers()
         for part in self._process, self._workers, Ordering():
             config.pluginmanager.register(part)
@@ -251,13 +251,13 @@ class FuzzSession:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """After Ctrl-C the fixtures are still up here, because pytest tears them down later in this hook."""
         self._termination.is_ending = True
-        self._complete = not session.shouldfail and session.exitstatus != pytest.ExitCode.INTERRUPTED
+        complete = not session.shouldfail and session.exitstatus != pytest.ExitCode.INTERRUPTED
         try:
             try:
                 for group in self._groups:
                     group.release(leaving=True)
             finally:
-                self.results.write()
+                self.results.write(complete=complete)
         except (RunStopped, UsageError) as error:
             self.results.troubles.append(str(error))
         getattr(self.config, "workeroutput", {})["apifuzz_troubles"] = self.results.troubles
@@ -268,7 +268,7 @@ class FuzzSession:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        self.results.summarise(terminalreporter, complete=self._complete)
+        self.results.summarise(terminalreporter)
 
 
 def _introduction(groups: Iterable[Group]) -> list[str]:

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from pytest_apifuzz.formats.shell import command_line
+from pytest_apifuzz.report.causes import causes_of, site_of
 from pytest_apifuzz.report.records import FindingRecord
-from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, status_line
+from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, shown_path, status_line
 from pytest_apifuzz.report.triage import rule_for
 from pytest_apifuzz.scenario.model import Exchange
 
-_IN_FULL = 3
 _BODY_BYTES = 600
 _CURL_CHARACTERS = 2000
 
 
-def failure_text(findings: Iterable[FindingRecord], folder: Path, command: Sequence[str] = ("pytest",)) -> str:
-    """The first line stands alone, for pytest's short summary. `command` is what `--apifuzz-replay` is added to."""
-    ranked = sorted(findings, key=lambda finding: finding.rank)
-    blocks = [_block(finding, folder, command) for finding in ranked[:_IN_FULL]]
-    if len(ranked) > 1:
-        blocks[0][0] += f" (and {counted(len(ranked) - 1, 'more finding')})"
-    for finding in ranked[_IN_FULL:]:
-        blocks.append([headline(finding), *_what_next(finding, folder, command)])
+def failure_text(
+    findings: Iterable[FindingRecord],
+    folder: Path,
+    command: Sequence[str] = ("pytest",),
+    shown_by: Mapping[str, str] = MappingProxyType({}),
+) -> str:
+    """The first line stands alone, for pytest's short summary. `shown_by` names the test that has printed a cause."""
+    causes = causes_of(findings)
+    blocks = [_block(cause.example, folder, command) for cause in causes if cause.id not in shown_by]
+    if blocks and causes[1:]:
+        blocks[0][0] += f" (and {counted(len(causes) - 1, 'more cause')})"
+    if repeated := [cause for cause in causes if cause.id in shown_by]:
+        pointers = [f"{cause.id} under {shown_by[cause.id]}" for cause in repeated]
+        blocks.append([f"{headline(repeated[0].example)}; see {', and '.join(pointers)}"])
     return "\n\n".join("\n".join(printable(line) for line in block) for block in blocks)
 
 
@@ -33,13 +39,12 @@ def headline(finding: FindingRecord) -> str:
     return printable(f"{finding.oracle} in {finding.operation}: {finding.summary}{doubt}")
 
 
-def shown_path(path: Path) -> str:
-    """Relative to the working folder, if it is in there."""
-    return os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else str(path)
+def replay_command(finding: FindingRecord, folder: Path, command: Sequence[str]) -> str:
+    return command_line([*(command or ["pytest"]), f"--apifuzz-replay={shown_path(folder / finding.file)}"])
 
 
 def exchange_lines(seen: Exchange) -> list[str]:
-    """The request, the response and, after a crash in process, the app's traceback."""
+    """The request, the response and, where a crash has one, its stack trace."""
     crash = seen.response.crash
     identity = [] if seen.identity == "user" else [f"(sent {SENDERS[seen.identity]})"]
     return [
@@ -55,28 +60,32 @@ def _statuses(seen: Exchange) -> str:
     return f"{len(seen.statuses)} copies got {copies}" if copies else status_line(seen.response)
 
 
-def _block(finding: FindingRecord, folder: Path, command: Sequence[str]) -> list[str]:
+def example_lines(finding: FindingRecord) -> list[str]:
     *earlier, last = finding.exchanges
     steps = [f"{request_line(seen.request, 120)} -> {_statuses(seen)}" for seen in earlier]
+    return [*_section("Changed", finding.changes), *_section("After", steps), *exchange_lines(last)]
+
+
+def _block(finding: FindingRecord, folder: Path, command: Sequence[str]) -> list[str]:
+    site = site_of(finding)
     return [
         headline(finding),
         "",
-        *_section("Changed", finding.changes),
-        *_section("After", steps),
-        *exchange_lines(last),
+        *_section("Cause", [finding.cause]),
+        *_section("Site", [f"{site.file}:{site.line}, in {site.function}"] if site else []),
+        *example_lines(finding),
         *_what_next(finding, folder, command),
     ]
 
 
 def _what_next(finding: FindingRecord, folder: Path, command: Sequence[str]) -> list[str]:
-    path = shown_path(folder / finding.file)
     curl = finding.curl or ""
     if len(curl) > _CURL_CHARACTERS:
-        curl = command_line(["apifuzz", "convert", path, "--to", "curl"])
+        curl = command_line(["apifuzz", "convert", shown_path(folder / finding.file), "--to", "curl"])
     # Indented lines still paste: a shell skips the blanks after a line break, and so does TOML.
     return [
         *_section("curl", curl.splitlines()),
-        *_section("Replay", [command_line([*command, f"--apifuzz-replay={path}"])]),
+        *_section("Replay", [replay_command(finding, folder, command)]),
         "  No bug? Silence it in pyproject.toml:",
         *(f"{'':13}{line}" for line in rule_for(finding)),
     ]

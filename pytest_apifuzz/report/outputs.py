@@ -44,7 +44,19 @@ class _BuiltInWriter:
 def _html(results: Results, settings: Settings) -> Files:
     from pytest_apifuzz.report.page import render
 
-    return {"report.html": render(results)}
+    return {"report.html": render(results, settings.folder)}
+
+
+def _markdown(results: Results, settings: Settings) -> Files:
+    from pytest_apifuzz.report.markdown import render
+
+    return {"report.md": render(results, settings.folder)}
+
+
+def _sarif(results: Results, settings: Settings) -> Files:
+    from pytest_apifuzz.report.sarif import render
+
+    return {"report.sarif": render(results, settings.folder)}
 
 
 def _restler(results: Results, settings: Settings) -> Files:
@@ -92,6 +104,8 @@ def _java(flavor: Flavor, results: Results, settings: Settings) -> Files:
 
 BUILT_IN_WRITERS: tuple[Writer, ...] = (
     _BuiltInWriter("html", _html),
+    _BuiltInWriter("markdown", _markdown),
+    _BuiltInWriter("sarif", _sarif),
     _BuiltInWriter("dot", lambda results, settings: {settings.graph_file: results.dot}),
     _BuiltInWriter("restler", _restler),
     _BuiltInWriter("trace", lambda results, settings: {}),  # An observer has written it during the run.

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from pytest_apifuzz.report import text
+from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.coverage import measures, status_levels, totals
+from pytest_apifuzz.report.failure import replay_command
 from pytest_apifuzz.report.records import Level, Results
-from pytest_apifuzz.report.summary import described, fold
+from pytest_apifuzz.report.summary import count_of_findings, count_of_operations
 from pytest_apifuzz.report.templating import templates
 from pytest_apifuzz.report.triage import rule_for
-from pytest_apifuzz.settings import ORACLES
 from pytest_apifuzz.spec.model import PATH_VARIABLE
 
 
@@ -53,7 +55,7 @@ def forest(edges: Iterable[tuple[str, str, str]]) -> list[Branch]:
     return [root for root in top.children if root.size or root.needs]
 
 
-def render(results: Results) -> str:
+def render(results: Results, folder: Path) -> str:
     environment = templates()
     environment.filters |= {"printable": text.printable, "counted": text.counted, "totals": totals}
     failing: dict[str, list[int]] = {}
@@ -62,17 +64,18 @@ def render(results: Results) -> str:
         failing.setdefault(finding.operation, []).append(numbers[finding.name])
     return environment.get_template("report.html").render(
         results=results,
-        folded={state: fold(results.ranked(state)) for state in ("new", "unconfirmed", "known", "ignored")},
+        causes={state: causes_of(results.ranked(state)) for state in ("new", "unconfirmed", "known", "ignored")},
         numbers=numbers,
         failing=failing,
         rows={label: number for number, label in enumerate(results.operations)},
         measures=measures(results),
         small=len(results.operations) <= 40,
         forest=forest(results.edges),
-        described=described,
+        counts=f"{count_of_findings(results)}. {count_of_operations(results)}.",
+        replay_command=lambda finding: replay_command(finding, folder, results.replay_command),
+        replay_file=lambda finding: text.shown_path(folder / finding.file),
         rule_for=rule_for,
         status_levels=status_levels,
         text=text,
         Level=Level,
-        last_grave_rank=ORACLES.index("mass-assignment"),
     )

@@ -9,13 +9,15 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter
 
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
+from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
+from pytest_apifuzz.report.identity import Identity
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 
@@ -48,7 +50,9 @@ class FindingRecord:
     exchanges: tuple[Exchange, ...]
     replay: str
     """The text of its replay file."""
+    identity: Identity
     curl: str | None = None
+    """A shell script, with the set-up."""
     state: State = "new"
     excuse: str | None = None
     """The known bug's file, or the ignore rule's reason."""
@@ -58,11 +62,17 @@ class FindingRecord:
     """For a field that breaks its schema, its name in the document: `User.email`."""
 
     @classmethod
-    def of(cls, finding: Finding, redactor: Redactor, live: Mapping[str, Credentials] | None) -> FindingRecord:
-        """Not yet triaged. `live` has the credentials of a target that curl can reach."""
+    def of(
+        cls,
+        finding: Finding,
+        identity: Identity,
+        redactor: Redactor,
+        live: Mapping[str, Credentials] | None,
+        values: Mapping[str, Any],
+    ) -> FindingRecord:
+        """Not yet triaged. `live` has the credentials of a target that curl can reach, `values` the configured ones."""
         claim = finding.claim
         exchanges = redacted_exchanges(finding.exchanges, redactor)
-        last = exchanges[-1]
         return cls(
             name=finding.name,
             operation=claim.operation,
@@ -74,10 +84,15 @@ class FindingRecord:
             signature="" if claim.oracle in CRASHES else redactor.text(finding.signature),
             reproduced=finding.reproduced,
             exchanges=exchanges,
-            replay=native.dump(finding.scenario, redactor),
-            curl=curl_as(last, live[last.identity]) if live and not finding.scenario.is_simultaneous else None,
+            replay=native.dump(replace(finding.scenario, claim=identity.put_in(claim)), redactor),
+            identity=identity,
+            curl=_curl(finding, exchanges[-1], redactor, live, values) if live else None,
             state="new" if finding.reproduced or claim.oracle in CRASHES else "unconfirmed",
         )
+
+    @property
+    def cause(self) -> str:
+        return self.identity.cause
 
     @property
     def status(self) -> int:
@@ -96,6 +111,18 @@ class FindingRecord:
     @cached_property
     def scenario(self) -> Scenario:
         return native.parse(self.replay.encode(), self.file)
+
+
+def _curl(
+    finding: Finding, last: Exchange, redactor: Redactor, live: Mapping[str, Credentials], values: Mapping[str, Any]
+) -> str | None:
+    def command(seen: Exchange) -> str:
+        return curl_as(replace(seen, request=redactor.request(seen.request)), live[seen.identity])
+
+    scenario = finding.scenario
+    if script := curl_script(scenario, values, command):
+        return redactor.configured(script)
+    return None if scenario.steps[1:] or scenario.is_simultaneous else curl_as(last, live[last.identity])
 
 
 class Level(IntEnum):
@@ -161,6 +188,12 @@ class Results:
     dot: str = ""
     passing: list[str] = field(default_factory=list)
     """Scenarios that succeeded, as the text of replay files."""
+    document: str = ""
+    """Its file, or the path of its URL."""
+    replay_command: tuple[str, ...] = ()
+    """What `--apifuzz-replay` is added to."""
+    verdict: str | None = None
+    """Why the run fails, whatever its findings."""
 
     @property
     def reached(self) -> int:
@@ -179,7 +212,8 @@ class Results:
     def merge(self, other: Results) -> None:
         self.title = self.title or other.title
         self.seed = other.seed if self.seed is None else self.seed
-        self.dot = self.dot or other.dot
+        self.dot, self.document = self.dot or other.dot, self.document or other.document
+        self.replay_command = self.replay_command or other.replay_command
         self.requests += other.requests
         self.coerced += other.coerced
         for label, operation in other.operations.items():
@@ -187,7 +221,7 @@ class Results:
         if other.findings:
             by_name = {finding.name: finding for finding in self.findings}
             for finding in other.findings:
-                if finding.name not in by_name or finding.reproduced > by_name[finding.name].reproduced:
+                if finding.name not in by_name or _worth(finding) > _worth(by_name[finding.name]):
                     by_name[finding.name] = finding
             self.findings = list(by_name.values())
         self.leftovers += other.leftovers  # two resources may read the same
@@ -202,6 +236,10 @@ class Results:
     def from_json(text: str) -> Results:
         data = json.loads(text, object_hook=lambda it: base64.b64decode(it["$bytes"]) if "$bytes" in it else it)
         return _adapter().validate_python(data)
+
+
+def _worth(finding: FindingRecord) -> tuple[bool, int]:
+    return finding.reproduced, len(finding.identity.seen)
 
 
 @cache

@@ -2,63 +2,60 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_apifuzz.formats.shell import command_line
-from pytest_apifuzz.replay.causes import is_about_null
+from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.coverage import measures, totals
-from pytest_apifuzz.report.failure import shown_path
-from pytest_apifuzz.report.records import FindingRecord, Results
-from pytest_apifuzz.report.text import counted, printable, shorten
+from pytest_apifuzz.report.records import Results
+from pytest_apifuzz.report.text import counted, printable, shorten, shown_path
 from pytest_apifuzz.report.triage import unused_rules
-from pytest_apifuzz.settings import CRASHES, Settings
+from pytest_apifuzz.settings import Settings
 
-_FINDING_LINES = 18
+_MOST_CAUSES = 10
 _EXAMPLES = 3
-_NULLS = "fields are null, which the document does not allow"
 
 
 def summary_lines(results: Results, settings: Settings, width: int = 120) -> list[str]:
     """Lines that hold something to copy are left whole; the others are cut to `width`."""
-    head = f"{results.reached} of {counted(len(results.operations), 'operation')} reached"
-    lines = [f"{head} in {counted(results.requests, 'request')}, seed {results.seed}", *_coverage(results)]
-    lines += [*_findings(results, width), *_unreached(results)]
+    lines = [*_causes(results, width), count_of_findings(results), "", count_of_operations(results)]
+    lines += [*_coverage(results), *_unreached(results)]
     lines = [shorten(printable(line), width) for line in lines]
     return lines + [printable(line) for line in _advice(results, settings)]
 
 
-def fold(findings: Iterable[FindingRecord]) -> list[list[FindingRecord]]:
-    """Findings that share a cause, the gravest cause first and then the most widespread."""
-    causes: dict[tuple[str, str], list[FindingRecord]] = {}
-    for finding in findings:
-        causes.setdefault((finding.oracle, _cause(finding)), []).append(finding)
-    return sorted(causes.values(), key=lambda group: (group[0].rank, -len(group)))
+def count_of_operations(results: Results) -> str:
+    head = f"{results.reached} of {counted(len(results.operations), 'operation')} reached"
+    return f"{head} in {counted(results.requests, 'request')}, seed {results.seed}"
 
 
-def described(group: Sequence[FindingRecord]) -> str:
-    """What the findings of one cause have in common."""
-    if len({finding.summary for finding in group}) == 1:
-        return group[0].summary
-    if _cause(group[0]) != _NULLS:
-        return _cause(group[0])
-    fields = [f'"{name}"' for name, _ in Counter(finding.signature for finding in group).most_common()]
-    return f"{len(fields)} {_NULLS}: {', '.join(fields[:_EXAMPLES])}{', ...' if fields[_EXAMPLES:] else ''}"
+def count_of_findings(results: Results) -> str:
+    states = Counter(finding.state for finding in results.findings)
+    others = [f"{states[state]:,} {state}" for state in ("unconfirmed", "known", "ignored") if states[state]]
+    new = counted(states["new"], "new finding" if others else "finding") if states["new"] else "No new findings"
+    return ", ".join([new, *others]) if results.findings else "No findings"
 
 
-def _cause(finding: FindingRecord) -> str:
-    """The summary without what tells one operation's sighting from another's."""
-    if is_about_null(finding.oracle, finding.field, finding.exchanges[-1].response):
-        return _NULLS
-    crash = finding.exchanges[-1].response.crash
-    if crash is None or finding.oracle not in CRASHES:
-        return finding.summary
-    # The site alone may be a helper through which every query goes.
-    message = crash.traceback.strip().rpartition("\n")[2].partition(": ")[2]
-    return ": ".join(filter(None, [crash.site, re.sub(r"""'.*'|".*"|\d+""", "...", message)]))
+def _causes(results: Results, width: int) -> Iterator[str]:
+    causes = causes_of(results.ranked("new", "unconfirmed"))
+    if not causes:
+        return
+    yield counted(len(causes), "cause") + ", the gravest first" * bool(causes[1:])
+    for cause in causes[:_MOST_CAUSES]:
+        site, doubt = cause.site, " (not confirmed)" * (not cause.example.reproduced)
+        title = textwrap.wrap(
+            printable(cause.title + doubt), width - 10, max_lines=2, placeholder=" ...", break_on_hyphens=False
+        )
+        yield from (f"  {'' if number else cause.severity:8}{line}" for number, line in enumerate(title))
+        yield f"{'':10}{cause.id}{f' at {site.file}:{site.line}' if site else ''}: {cause.reach}"
+    if hidden := Counter(cause.oracle for cause in causes[_MOST_CAUSES:]):
+        text = f"and {hidden.total():,} more, in report.json: " + ", ".join(
+            f"{n:,} {name}" for name, n in hidden.items()
+        )
+        yield from textwrap.wrap(text, width, initial_indent="  ", subsequent_indent=" " * 10, break_on_hyphens=False)
 
 
 def _coverage(results: Results) -> Iterator[str]:
@@ -70,54 +67,6 @@ def _coverage(results: Results) -> Iterator[str]:
     yield "  sent:      " + shares("covered", "paths", "operations", "parameters", "values")
     yield "  succeeded: " + shares("succeeded", "paths", "operations", "parameters", "values")
     yield "  answered:  " + shares("covered", "statuses")
-
-
-def _findings(results: Results, width: int) -> Iterator[str]:
-    states = Counter(finding.state for finding in results.findings)
-    others = [f"{states[state]:,} {state}" for state in ("unconfirmed", "known", "ignored") if states[state]]
-    new = counted(states["new"], "new finding" if others else "finding") if states["new"] else "No new findings"
-    yield ""
-    yield ", ".join([new, *others]) if results.findings else "No findings"
-    kinds: dict[str, list[list[FindingRecord]]] = {}
-    for group in fold(results.ranked("new")):
-        kinds.setdefault(group[0].oracle, []).append(group)
-    if states["unconfirmed"]:
-        kinds["unconfirmed"] = fold(results.ranked("unconfirmed"))
-    rows: list[tuple[str, str]] = []
-    for (kind, groups), room in zip(kinds.items(), _shares([len(groups) for groups in kinds.values()]), strict=True):
-        shown = groups if room >= len(groups) else groups[: max(room - 1, 1)]
-        rows.append((f"{kind} ({sum(map(len, groups)):,})", _cause_line(shown[0])))
-        rows += [("", _cause_line(group)) for group in shown[1:]]
-        if hidden := sum(map(len, groups[len(shown) :])):
-            title, text = rows.pop() if room == 1 else ("", "...")
-            rows.append((title, f"{shorten(text, width - 45)} and {hidden:,} more"))
-    gutter = max((len(title) for title, _ in rows), default=0)
-    spare = _FINDING_LINES - len(rows)
-    for title, text in rows:
-        # A row takes a second line while the screen has room; otherwise it is cut.
-        first, *rest = textwrap.wrap(printable(text), max(width - gutter - 4, 20), break_on_hyphens=False)
-        wraps = bool(rest) and spare > 0
-        spare -= wraps
-        yield f"  {title:{gutter}}  {first if wraps else text}"
-        if wraps:
-            yield f"  {'':{gutter}}    {' '.join(rest)}"
-
-
-def _shares(wanted: Sequence[int]) -> list[int]:
-    """Lines for each kind: one each, then the spare ones by turns, the gravest kind taking two at a turn."""
-    shares = [1] * len(wanted)
-    for _ in range(_FINDING_LINES):
-        for index in [0, *range(len(wanted))] if wanted else ():
-            if shares[index] < wanted[index] and sum(shares) < _FINDING_LINES:
-                shares[index] += 1
-    return shares
-
-
-def _cause_line(group: Sequence[FindingRecord]) -> str:
-    operations = {finding.operation for finding in group}
-    if len(operations) > 1:
-        return f"{len(operations)} operations: {described(group)}"
-    return f"{group[0].operation}: {described(group)}"
 
 
 def _unreached(results: Results) -> Iterator[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 from http.client import responses
+from pathlib import Path
 
 from pytest_apifuzz.wire.messages import Request, Response
 
@@ -26,6 +28,11 @@ def shorten(text: str, limit: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shown_path(path: Path) -> str:
+    """Relative to the working folder, if it is in there."""
+    return os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else str(path)
 
 
 def request_line(request: Request, limit: int) -> str:

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats import native
+from pytest_apifuzz.replay.causes import IDENTITY
+from pytest_apifuzz.report.identity import Identity, Sighting
 from pytest_apifuzz.report.records import FindingRecord, Results
-from pytest_apifuzz.scenario.model import Claim
+from pytest_apifuzz.scenario.model import Claim, Scenario
 from pytest_apifuzz.settings import CRASHES, IgnoreRule, Settings
 
 _SUFFIXES = (".replay.yaml", ".replay.yml")
+_CRASH_SUMMARY = re.compile(r"(?P<status>.*?)(?: \((?P<error>\w+)(?: in \S+)?\))?(?P<when> when .*)?")
 
 
 @dataclass(frozen=True)
 class StoredBug:
     path: Path
+    scenario: Scenario
     claim: Claim
-    status: int | None
+    identity: Identity | None
 
     @classmethod
     def read(cls, path: Path) -> StoredBug:
@@ -31,33 +36,49 @@ class StoredBug:
             raise UsageError(f"cannot read {path}: {error.strerror}") from None
         if scenario.claim is None:
             raise UsageError(f"{path} has no `finding`, so it does not say which bug it stands for")
-        recorded = scenario.steps[-1].recorded if scenario.steps else None
-        return cls(path, scenario.claim, recorded.status if recorded else None)
+        try:
+            identity = Identity.of(scenario.claim)
+        except ValueError:
+            raise UsageError(
+                f"{path}: finding.check.{IDENTITY} is not as apifuzz wrote it; accept the bug anew"
+            ) from None
+        # Whoever has deleted the group wants the file to stand for all that agree with what it still says.
+        return cls(path, scenario, scenario.claim, identity if scenario.claim.group else None)
 
     @property
-    def identity(self) -> tuple[object, ...]:
-        claim = self.claim
-        return _label(claim.operation), claim.oracle.lower(), claim.group or (claim.field, self.status)
+    def status(self) -> int | None:
+        recorded = self.scenario.steps[-1].recorded if self.scenario.steps else None
+        return recorded.status if recorded else None
+
+    @property
+    def sightings(self) -> tuple[Sighting, ...]:
+        return self.identity.seen if self.identity else (Sighting(self.claim.operation, self.claim.group),)
+
+    @property
+    def operations(self) -> set[str]:
+        return {_label(seen.operation) for seen in self.sightings}
 
     def matches(self, finding: FindingRecord) -> bool:
-        """By its group. A file written by hand has none, and stands for all that agree with what it does say."""
         claim = self.claim
-        if _label(claim.operation) != _label(finding.operation) or claim.oracle.lower() != finding.oracle:
+        if claim.oracle.lower() != finding.oracle:
+            return False
+        if self.identity:
+            return any(stored.is_same_bug(seen) for stored in self.identity.seen for seen in finding.identity.seen)
+        if _label(claim.operation) != _label(finding.operation):
             return False
         if claim.group:
-            return claim.group == finding.group or self._is_same_crash(finding)
+            return any(claim.group == seen.group for seen in finding.identity.seen) or self._is_same_crash(finding)
         return claim.field in (None, finding.field) and self.status in (None, finding.status)
 
     def _is_same_crash(self, finding: FindingRecord) -> bool:
-        """Seen once live and once in process, where the exception's site makes another group."""
-        if finding.oracle not in CRASHES:
+        """Release 0.1 stored the trigger and the exception only in the summary: `500 (KeyError in f) when ...`."""
+        stored, seen = (_CRASH_SUMMARY.fullmatch(summary) for summary in (self.claim.summary, finding.summary))
+        if finding.oracle not in CRASHES or not stored or not seen or stored["status"] != seen["status"]:
             return False
-        stored, seen = self.claim.check, finding.scenario.claim.check if finding.scenario.claim else {}
-        if "trigger" in stored and "trigger" in seen:
-            return stored["trigger"] == seen["trigger"] and ("site" in stored) != ("site" in seen)
-        # A file of release 0.1 says these two things only in its summary: `500 (KeyError in f) when ...`.
-        live, in_process = sorted((self.claim.summary, finding.summary), key=len)
-        return live != in_process and " when " in live and re.sub(r" \(.*?\)", "", in_process, count=1) == live
+        if stored["error"] and seen["error"]:  # Its function may have been renamed.
+            same_trigger = stored["when"] == seen["when"] or self.claim.field == finding.field is not None
+            return stored["error"] == seen["error"] and same_trigger
+        return bool(stored["when"]) and stored["when"] == seen["when"] and stored["error"] != seen["error"]
 
 
 def stored_files(folder: Path) -> list[Path]:
@@ -68,26 +89,35 @@ class Triage:
     def __init__(self, settings: Settings) -> None:
         """Raises `UsageError`. The folder of known bugs need not exist yet: git keeps no empty folder."""
         if any(not rule.model_dump(exclude={"reason"}, exclude_none=True) for rule in settings.ignore):
-            raise UsageError("an ignore rule must name an operation, an oracle, a field or a status")
+            raise UsageError("an ignore rule must name an operation, a cause, an oracle, a field or a status")
         if settings.known and settings.known.is_file():
             raise UsageError(f"known bugs are kept in a folder, but {settings.known} is a file")
         self._rules = settings.ignore
-        self._known: dict[str, list[StoredBug]] = {}
-        for bug in map(StoredBug.read, stored_files(settings.known) if settings.known else ()):
-            self._known.setdefault(_label(bug.claim.operation), []).append(bug)
+        self._known = [StoredBug.read(path) for path in (stored_files(settings.known) if settings.known else ())]
 
     def judge(self, finding: FindingRecord) -> FindingRecord:
         for rule in self._rules:
             if silences(rule, finding):
                 return replace(finding, state="ignored", excuse=rule.reason)
-        for bug in self._known.get(_label(finding.operation), ()):
+        for bug in self._known:
             if bug.matches(finding):
                 return replace(finding, state="known", excuse=str(bug.path))
         return finding
 
-    def unseen(self, operation: str, findings: Collection[FindingRecord]) -> list[Path]:
-        """The operation's known bugs that these findings lack. Only a replay can tell whether they are mended."""
-        return [bug.path for bug in self._known.get(_label(operation), ()) if not any(map(bug.matches, findings))]
+    def unseen(self, operation: str, findings: Collection[FindingRecord]) -> list[StoredBug]:
+        """The known bugs whose example is of this operation, and that these findings lack."""
+        own = [bug for bug in self._known if _label(bug.claim.operation) == _label(operation)]
+        return [bug for bug in own if not any(map(bug.matches, findings))]
+
+
+def mended_everywhere(results: Results) -> Iterator[str]:
+    """A replay speaks for one operation. The others that had the bug must have been tested, and be free of it."""
+    tested = {_label(label) for label, record in results.operations.items() if record.fuzzed}
+    for path in results.mended:
+        with suppress(UsageError):  # It has been moved since.
+            bug = StoredBug.read(Path(path))
+            if bug.operations - {_label(bug.claim.operation)} <= tested and not any(map(bug.matches, results.findings)):
+                yield path
 
 
 def _label(text: str) -> str:
@@ -103,6 +133,7 @@ def _names(pattern: str, operation: str) -> bool:
 def silences(rule: IgnoreRule, finding: FindingRecord) -> bool:
     return (
         (rule.oracle is None or rule.oracle.lower() == finding.oracle.lower())
+        and (rule.cause is None or rule.cause.strip().lower() == finding.cause.lower())
         and rule.field in (None, finding.field)
         and rule.status in (None, finding.status)
         and (rule.operation is None or _names(rule.operation, finding.operation))

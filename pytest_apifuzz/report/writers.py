@@ -7,11 +7,13 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.report.causes import Cause, causes_of
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.outputs import BUILT_IN_WRITERS, Files, Writer
 from pytest_apifuzz.report.records import FindingRecord, Level, Results
@@ -130,6 +132,8 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
         "title": results.title,
         "seed": results.seed,
         "requests": results.requests,
+        "verdict": results.verdict,
+        "causes": [_cause(cause) for cause in causes_of(results.reported)],
         "operations": [
             {
                 "operation": label,
@@ -159,8 +163,14 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
     }
 
 
+def _cause(cause: Cause) -> dict[str, Any]:
+    keys = ("id", "oracle", "title", "severity", "state", "operations")
+    site = cause.site
+    return {**{key: getattr(cause, key) for key in keys}, "site": site and asdict(site), "replay": cause.example.file}
+
+
 def _finding(finding: FindingRecord) -> dict[str, Any]:
-    keys = ("operation", "oracle", "summary", "reproduced", "state", "excuse", "field", "changes")
+    keys = ("operation", "cause", "oracle", "summary", "reproduced", "state", "excuse", "field", "changes")
     exchanges = [
         {
             "as": seen.identity,

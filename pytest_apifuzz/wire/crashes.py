@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-import sysconfig
 import traceback
 from pathlib import Path
 from types import TracebackType
@@ -12,10 +11,10 @@ from typing import Any, Self
 
 from pytest_apifuzz.wire.alarms import Overdue
 from pytest_apifuzz.wire.channel import Incoming
+from pytest_apifuzz.wire.frames import crash_of, frame_lines, python_frame
 from pytest_apifuzz.wire.messages import Crash, Response
 
 _OURS = str(Path(__file__).parent.parent / "_")[:-1]
-_FRAMES_SHOWN = 12
 
 
 class CrashWatch:
@@ -67,21 +66,12 @@ def _first(error: BaseException) -> BaseException:
 
 def describe(error: BaseException) -> Crash:
     error = _first(error)
-    steps = traceback.walk_tb(error.__traceback__)
-    frames = [(frame.f_code, line) for frame, line in steps if not frame.f_code.co_filename.startswith(_OURS)]
-    own = [frame for frame in frames if not _is_library(frame[0].co_filename)] or frames[-4:]
-    shown = own[-_FRAMES_SHOWN:] + [frame for frame in frames[-1:] if frame not in own]
-    lines = [
-        f'  File "{code.co_filename}", line {line}, in {code.co_name}\n'
-        f"    {linecache.getline(code.co_filename, line).strip()}\n"
-        for code, line in shown
+    steps = ((frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__))
+    frames = [
+        python_frame(code.co_filename, line, code.co_name, linecache.getline(code.co_filename, line).strip())
+        for code, line in steps
+        if not code.co_filename.startswith(_OURS)
     ]
-    message = "".join(traceback.format_exception_only(error))[:2000]
-    site = type(error).__name__ + (f" in {own[-1][0].co_name}" if own else "")
-    return Crash(site, "".join(["Traceback (most recent call last):\n", *lines, message]).rstrip())
-
-
-def _is_library(file: str, standard: str = sysconfig.get_path("stdlib")) -> bool:
-    return (
-        file.startswith((standard, "<")) or "site-packages" in file or "dist-packages" in file or file.endswith(".pyx")
-    )
+    said = "".join(traceback.format_exception_only(error))[:2000]
+    text = "\n".join(["Traceback (most recent call last):", *frame_lines(frames), said]).rstrip()
+    return crash_of(type(error).__name__, said.partition("\n")[0].partition(": ")[2], frames, text)

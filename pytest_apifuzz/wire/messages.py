@@ -83,12 +83,29 @@ class Request(_Message):
 
 
 @dataclass(frozen=True)
+class Site:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
 class Crash:
-    """An exception that escaped from an in-process app."""
+    """An exception that escaped from an in-process app, or that a live server wrote to its log."""
 
     site: str
     """The exception's type and the innermost of the app's own functions: no line number, so edits keep it."""
     traceback: str
+    error: str = ""
+    """The exception's type."""
+    message: str = ""
+    """The first line of what it says."""
+    where: Site | None = None
+    """The innermost frame of the app's own code."""
+    line_id: str = ""
+    """Tells that frame's line from others, and stays when it moves. Empty if the line's text is not known."""
+    in_library: bool = False
+    """Whether a library raised it."""
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ class Redactor:
         named = self._learn_issued(response, None)
         headers = tuple((name, self._header(name, value, label)) for name, value in response.headers)
         body = _encoded(self._without_words(self._masked(_decoded(response.body), named, label)))
-        crash = response.crash and replace(response.crash, traceback=self.text(response.crash.traceback))
+        if crash := response.crash:
+            crash = replace(crash, traceback=self.text(crash.traceback), message=self.text(crash.message))
         return replace(response, headers=headers, body=body, note=self.text(response.note), crash=crash)
 
     def _header(self, name: str, value: str, label: Label) -> str:

@@ -12,7 +12,7 @@ from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import lanes
 
-_MOST_POSTPONED_ALIKE = 12
+_MOST_POSTPONED_ALIKE = 24
 _GRACE = 0.3
 """Of the test's time: what postponed candidates get, even if it is up by then."""
 
@@ -35,10 +35,11 @@ class Inquiry:
         operation, fault = candidate.operation, candidate.fault
         if not lanes.are_running():
             self._investigator.pursue(candidate, self._limit)
-        elif not self.knows(operation, fault):
+        elif self._investigator.is_news(candidate):
             alike = self._postponed.setdefault((operation, fault.oracle, fault.signature), {})
             if len(alike) < _MOST_POSTPONED_ALIKE:
-                alike.setdefault(candidate.change.pointer if candidate.change else candidate, candidate)
+                change = candidate.change
+                alike.setdefault((change.pointer, change.operator) if change else candidate, candidate)
 
     @property
     def has_postponed(self) -> bool:

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from time import monotonic
+from typing import NamedTuple
 
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.candidate import Candidate
+from pytest_apifuzz.engine.findings.conclusion import finding_of
 from pytest_apifuzz.engine.findings.confirmation import Confirmer
 from pytest_apifuzz.engine.findings.judge import Judge
 from pytest_apifuzz.engine.findings.minimiser import STATE, Minimiser
-from pytest_apifuzz.engine.findings.script import script
 from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.engine.server.resources import Resources
-from pytest_apifuzz.engine.server.settling import past_the_cache
 from pytest_apifuzz.errors import RunStopped
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import only_asks
-from pytest_apifuzz.model.case import ABSENT, Change, Exact, Verbatim, spell
-from pytest_apifuzz.model.refs import Played, Ref
+from pytest_apifuzz.model.case import Change
+from pytest_apifuzz.model.refs import Played
+from pytest_apifuzz.model.trigger import Kind, Trigger
 from pytest_apifuzz.oracles.model import Fault
-from pytest_apifuzz.scenario.model import Claim, Configured, Unique
 from pytest_apifuzz.settings import CRASHES
 from pytest_apifuzz.spec.model import Operation
 
@@ -32,6 +30,17 @@ _SHRINK_REQUESTS, _SHRINK_SECONDS = 150, 10
 _MOST_SIGHTINGS = 3
 _CRASH_SHARE = 0.015
 """Of the run's time that is left: what narrowing a crash down may take, even when its item's time is up."""
+_FaultKey = tuple[Operation, str, str]
+"""With the oracle and the signature."""
+
+
+class _Smallest(NamedTuple):
+    edits: Sequence[Change]
+    trigger: Trigger | None
+    reopened: frozenset[str] | None
+    """The fields of a known crash, for which it is a new trigger."""
+    is_familiar: bool
+    """Another operation has shown the same crash, so it is worth only a few requests."""
 
 
 class Investigator:
@@ -43,12 +52,17 @@ class Investigator:
         report: Callable[[Finding], None],
         run_time: TimeLimit,
         back_off: Callable[[], None],
+        has_succeeded: Callable[[Operation], bool],
     ) -> None:
         self.confirmer = Confirmer(resources, memory, run_time)
         self._resources, self._memory, self._report, self._run_time = resources, memory, report, run_time
-        self._judge, self._back_off = judge, back_off
-        self._groups: dict[tuple[Operation, str, str], list[frozenset[str]]] = {}
+        self._judge, self._back_off, self._has_succeeded = judge, back_off, has_succeeded
+        self._groups: dict[_FaultKey, list[frozenset[str]]] = {}
         """For each fault, the sets of fields that are known to bring it about."""
+        self._triggers: dict[tuple[_FaultKey, frozenset[str]], set[tuple[Kind, ...]]] = {}
+        """For each crash that changed values bring about, the kinds of value that are known to."""
+        self._shrunk: set[tuple[object, tuple[Kind, ...]]] = set()
+        """The symptoms and triggers of which the run has a smallest example."""
         self._unconfirmed: dict[object, list[Callable[[], None]]] = {}
         """Sightings that did not recur, each as the way to report it. A later one of its group may do better."""
         self._under_load: dict[tuple[Operation, str], bool] = {}
@@ -70,66 +84,113 @@ class Investigator:
     def has_finding(self, operation: Operation, oracle: str) -> bool:
         return (operation, oracle) in self._reported
 
+    def is_news(self, candidate: Candidate) -> bool:
+        """An exception that is known may have another trigger, and known bugs are told apart by that."""
+        may_differ = bool(candidate.change) and (_key(candidate), frozenset()) in self._triggers
+        is_noise = candidate.fault.oracle == "undocumented-status" and not self._has_succeeded(candidate.operation)
+        return not is_noise and (may_differ or not self.knows(candidate.operation, candidate.fault))
+
     def report_as_seen(self, candidate: Candidate) -> None:
         """For when nothing more can be sent."""
-        known = self._groups.setdefault((candidate.operation, candidate.fault.oracle, candidate.fault.signature), [])
-        if not known:
+        known = self._groups.setdefault(_key(candidate), [])
+        if not known and self.is_news(candidate):
             known.append(frozenset())
-            self._conclude(candidate, candidate.played, [], (), reproduced=False)
+            trigger = self._minimiser(candidate, Budget()).trigger([])
+            self._conclude(
+                finding_of(candidate, candidate.played, [], (), trigger, reproduced=False), candidate.operation
+            )
 
-    def pursue(self, candidate: Candidate, time: TimeLimit) -> None:
-        if self.knows(candidate.operation, candidate.fault):
-            return
-        known = self._groups.setdefault((candidate.operation, candidate.fault.oracle, candidate.fault.signature), [])
-        budget = Budget(_SHRINK_REQUESTS, _shrinking(time))
-        minimiser = Minimiser(
+    def _minimiser(self, candidate: Candidate, budget: Budget) -> Minimiser:
+        return Minimiser(
             self._resources, candidate, budget, passed_before=candidate.operation in self._memory.successes
         )
-        edits = minimiser.edits
+
+    def pursue(self, candidate: Candidate, time: TimeLimit) -> None:
+        if not self.is_news(candidate):
+            return
+        budget = Budget(_SHRINK_REQUESTS, _shrinking(time))
+        minimiser = self._minimiser(candidate, budget)
         try:
-            if any(minimiser.is_explained_by(fields) for fields in known):
-                return
-            if candidate.played.overlapped and not self._recurs_alone(candidate, time):
-                return
-            if candidate.fault.oracle in CRASHES and len(edits) > 1:
-                budget.time = TimeLimit(max(budget.time.until, self._run_time.share(_CRASH_SHARE).until))
-            edits = minimiser.narrow()
-            if minimiser.fields(edits) in known:
-                return
-            if any(minimiser.is_other_end_of(fields, edits) for fields in known):
-                known.append(minimiser.fields(edits))
-                return
-            edits = minimiser.simplify(edits)
-            if minimiser.fields(edits) in known:
-                return
-            candidate, played = self.confirmer.confirm(candidate, minimiser.case(edits), _shrinking(time))
-            if played and not time.hurried and (plain := self.confirmer.unchanged(candidate, played, edits)):
-                played, edits = plain, []
+            if smallest := self._smallest(candidate, minimiser, budget, time):
+                self._confirm(candidate, minimiser, smallest, time)
         except RunStopped:
+            edits = minimiser.edits
+            fields, trigger = minimiser.fields(edits), minimiser.trigger(edits)
             self._conclude(
-                candidate, candidate.played, minimiser.edits, minimiser.fields(minimiser.edits), reproduced=False
+                finding_of(candidate, candidate.played, edits, fields, trigger, reproduced=False), candidate.operation
             )
             raise
-        if played and self._echoes_invalid_input(candidate.fault, played):
-            return
-        fields = minimiser.fields(edits)
-        if fields in known:
-            return
-        if fields and candidate.rests_on_leavings:  # the value merely collided with stored data
-            is_new, fields = STATE not in known, STATE
+
+    def _smallest(
+        self, candidate: Candidate, minimiser: Minimiser, budget: Budget, time: TimeLimit
+    ) -> _Smallest | None:
+        """None if it turns out to be a fault that has been reported."""
+        key, edits = _key(candidate), minimiser.edits
+        known = self._groups.setdefault(key, [])
+        reopened = self._field_with_new_trigger(candidate, minimiser)
+        others = [fields for fields in known if fields != reopened]
+        if any(minimiser.is_explained_by(fields) for fields in others):
+            return None
+        if candidate.played.overlapped and not self._recurs_alone(candidate, time):
+            return None
+        if candidate.fault.oracle in CRASHES and len(edits) > 1:
+            budget.time = TimeLimit(max(budget.time.until, self._run_time.share(_CRASH_SHARE).until))
+        edits = minimiser.narrow()
+        if minimiser.fields(edits) in others:
+            return None
+        if any(minimiser.is_other_end_of(fields, edits) for fields in others):
             known.append(minimiser.fields(edits))
-            if not is_new:
-                return
-        group = (candidate.operation, candidate.fault.oracle, candidate.fault.signature, fields)
+            return None
+        edits = minimiser.with_plain_values(edits)
+        # The sweep's values are of one kind each. A random one shows its kind only once it is small.
+        trigger = minimiser.trigger(edits) if candidate.change else None
+        if trigger and trigger.kinds in self._triggers.get((key, minimiser.fields(edits)), ()):
+            return None
+        is_familiar = bool(trigger and (_symptom(candidate), trigger.kinds) in self._shrunk)
+        small = edits if is_familiar else minimiser.simplify(edits)
+        if minimiser.fields(small) in others:
+            return None
+        return _Smallest(small, trigger or minimiser.trigger_after_shrinking(edits, small), reopened, is_familiar)
+
+    def _field_with_new_trigger(self, candidate: Candidate, minimiser: Minimiser) -> frozenset[str] | None:
+        """The fields of a known crash, if the sweep has brought it about with a kind of value that is new there."""
+        fields, trigger = minimiser.fields(minimiser.edits), minimiser.trigger(minimiser.edits)
+        tried = self._triggers.get((_key(candidate), fields))
+        return fields if candidate.change and trigger and tried and trigger.kinds not in tried else None
+
+    def _confirm(self, candidate: Candidate, minimiser: Minimiser, smallest: _Smallest, time: TimeLimit) -> None:
+        key, (edits, trigger, reopened, is_familiar) = _key(candidate), smallest
+        known, limit = self._groups[key], replace(_shrinking(time), hurried=time.hurried or is_familiar)
+        candidate, played = self.confirmer.confirm(candidate, minimiser.case(edits), limit)
+        if played and not time.hurried and (plain := self.confirmer.unchanged(candidate, played, edits)):
+            played, edits, trigger = plain, [], minimiser.trigger([])
+        fields = minimiser.fields(edits)
+        if (played and self._echoes_invalid_input(candidate.fault, played)) or (fields in known and fields != reopened):
+            return
+        if candidate.rests_on_leavings:  # the value merely collided with stored data
+            trigger = minimiser.trigger([])
+            if fields:
+                is_new, fields = STATE not in known, STATE
+                known.append(minimiser.fields(edits))
+                if not is_new:
+                    return
+        group = (key, fields, trigger and trigger.kinds)
         evidence = played or self.confirmer.with_surroundings(candidate, candidate.played)
 
         def close_group() -> None:
             self._unconfirmed.pop(group, None)
-            known.append(fields)
+            known.extend({fields} - {*known})
             if minimiser.sticky:  # every later request of this kind crashes too, for the same reason
                 known.append(frozenset())
+            if trigger and trigger.fields and not minimiser.sticky:
+                self._triggers.setdefault((key, fields), set()).add(trigger.kinds)
+                if played and all(kind.is_odd for kind in trigger.kinds):
+                    self._shrunk.add((_symptom(candidate), trigger.kinds))
+            else:
+                self._triggers.pop((key, frozenset() if minimiser.sticky else fields), None)
             shown = edits if played else minimiser.edits
-            self._conclude(candidate, evidence, shown, fields, reproduced=played is not None)
+            finding = finding_of(candidate, evidence, shown, fields, trigger, reproduced=played is not None)
+            self._conclude(finding, candidate.operation)
 
         sightings = self._unconfirmed.setdefault(group, [])
         sightings.append(close_group)
@@ -163,55 +224,19 @@ class Investigator:
         accepted = (other.field for other in faults if other.oracle == "invalid-accepted" and other.field)
         return any(fault.field.endswith(field.removeprefix("body")) for field in accepted if field != "body")
 
-    def _conclude(
-        self, candidate: Candidate, played: Played, edits: Sequence[Change], fields: Iterable[str], *, reproduced: bool
-    ) -> None:
-        fault, label = candidate.fault, candidate.operation.label
-        changes = tuple(_describe(edit, candidate.change) for edit in edits)
-        summary, check = fault.summary, dict(fault.check)
-        if fault.oracle in CRASHES:
-            earlier = ", ".join(dict.fromkeys(step.operation.label for step in played.case.after))
-            causes = [*changes[:3], *filter(None, [candidate.circumstance])]
-            summary += f" when {' and '.join(causes)}" if causes else ""
-            summary += f" (after {earlier})" if candidate.circumstance and earlier else ""
-            # The exception is known only in process, so a known bug is also recognised by what brings it about.
-            places = sorted({spell(edit.pointer) for edit in edits})
-            if trigger := [*places, *([f"after {earlier}".strip()] if candidate.circumstance else [])]:
-                check |= {"trigger": trigger} | ({"site": crash.site} if (crash := played.response.crash) else {})
-        identity = [label, fault.oracle, fault.signature, *sorted(fields)]
-        group = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
-        if candidate.relation:
-            check = {"bug_if": candidate.relation(played).stored()} | ({"settle": True} if candidate.settled else {})
-        field = fault.field or (spell(edits[0].pointer) if len(edits) == 1 and fault.oracle in CRASHES else None)
-        claim = Claim(fault.oracle, label, summary, check, group, field)
-        name = "-".join([*re.findall("[a-z0-9]+", f"{label[:70]} {fault.oracle}".lower()), group[:6]])
-        exchanges = tuple(step.exchange for step in played.chain())
-        scenario = past_the_cache(script(played, claim)) if candidate.settled else script(played, claim)
-        self._reported.add((candidate.operation, fault.oracle))
-        self._report(Finding(name, claim, scenario, exchanges, changes, reproduced, fault.signature))
+    def _conclude(self, finding: Finding, operation: Operation) -> None:
+        self._reported.add((operation, finding.claim.oracle))
+        self._report(finding)
+
+
+def _key(candidate: Candidate) -> _FaultKey:
+    return candidate.operation, candidate.fault.oracle, candidate.fault.signature
+
+
+def _symptom(candidate: Candidate) -> object:
+    response = candidate.played.response
+    return response.crash.site if response.crash else (response.status, response.failure)
 
 
 def _shrinking(time: TimeLimit) -> TimeLimit:
     return TimeLimit(min(monotonic() + _SHRINK_SECONDS, time.share(0.5).until), time.hurried)
-
-
-def _describe(edit: Change, original: Change | None) -> str:
-    if original and (original.pointer, original.value) == (edit.pointer, edit.value):
-        return original.description
-    subject, value = f'"{spell(edit.pointer[1:])}"' if edit.pointer[1:] else "the body", edit.value
-    if value is ABSENT:
-        return f"{subject} is left out"
-    if isinstance(value, Ref):
-        return f"{subject} comes from {value.case.operation.label}"
-    if isinstance(value, Unique):
-        return f"{subject} is a new value"
-    if isinstance(value, Exact):
-        return f"{subject} is {value.text}"
-    if isinstance(value, Verbatim):
-        return f"{subject} is {str(value.content[:40])[1:]}, sent as {value.content_type or 'no type'}"
-    if isinstance(value, Configured | bytes):
-        return f"{subject} is given"
-    if isinstance(value, str) and len(value) > 40:
-        return f"{subject} has {len(value):,} characters"
-    text = json.dumps(value, default=lambda _: "...")
-    return f"{subject} is {text if len(text) <= 60 else text[:57] + '...'}"

@@ -11,6 +11,7 @@ from typing import Any
 from pytest_apifuzz.engine.budget import Budget
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.findings.shrinking import differences, fewest, simplest
+from pytest_apifuzz.engine.findings.triggers import PLAIN, kind_of, plain_versions
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import Forbidden, Unsendable
@@ -19,12 +20,14 @@ from pytest_apifuzz.generate.variants import validity
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.model.refs import Ref, fingerprint
+from pytest_apifuzz.model.trigger import Kind, Trigger
 from pytest_apifuzz.settings import CRASHES
 from pytest_apifuzz.spec.schema import Schema
 
 STATE = frozenset({"(state)"})
 """In place of the fields of a crash that comes from what the server holds."""
 _ABSENT_ID = 2_000_000_000
+_MOST_BLAMED = 3
 
 
 class Minimiser:
@@ -67,6 +70,41 @@ class Minimiser:
         if self._candidate.played.case.identity != "user":
             return frozenset({"(caller)"})
         return STATE if self._passed_before else frozenset()
+
+    def trigger(self, edits: Sequence[Change]) -> Trigger | None:
+        """`edits` are the narrowed ones, before or after shrinking."""
+        candidate = self._candidate
+        if candidate.fault.oracle not in CRASHES:
+            return None
+        kinds = {
+            kind_of(edit, self._declared.get(edit.pointer), candidate.operation, self._before(edit)) for edit in edits
+        }
+        if candidate.played.case.identity != "user":
+            kinds = kinds or {Kind("caller")}
+        kinds = {kind for kind in kinds if kind.is_odd} or kinds or {Kind("state" if self._passed_before else "always")}
+        return Trigger(tuple(sorted(kinds)), tuple(sorted({*map(self._field, edits)})), candidate.change is not None)
+
+    def trigger_after_shrinking(self, edits: Sequence[Change], small: Sequence[Change]) -> Trigger | None:
+        """A value that was only too large looks ordinary once it has been shrunk to the limit."""
+        before, after = self.trigger(edits), self.trigger(small)
+        if before and after and after.fields and not any(kind.is_odd for kind in after.kinds):
+            sizes = tuple(kind for kind in before.kinds if kind.value in ("large", "long"))
+            return replace(after, kinds=sizes or after.kinds)
+        return after
+
+    def _before(self, edit: Change) -> Any:
+        return self._start.get(edit.pointer)
+
+    def with_plain_values(self, edits: Sequence[Change]) -> Sequence[Change]:
+        """A value is blamed only if a plain one does not crash as well. That is tried even when the time is up."""
+        if self.sticky or self._candidate.fault.oracle not in CRASHES or len(edits) > _MOST_BLAMED:
+            return edits
+        for index, edit in enumerate(edits):
+            for plain in plain_versions(edit, self._declared.get(edit.pointer), self._before(edit)):
+                if self._shows(self._version(others := [*edits[:index], plain, *edits[index + 1 :]])):
+                    edits = others
+                    break
+        return edits
 
     def _field(self, edit: Change) -> str:
         pointer = edit.pointer
@@ -114,7 +152,7 @@ class Minimiser:
         )
 
     def simplify(self, edits: Sequence[Change]) -> Sequence[Change]:
-        if self.sticky or not edits:
+        if self.sticky or all(edit.operator == PLAIN for edit in edits):
             return edits
         if len(edits) == 1 and self._candidate.fault.oracle == "undocumented-status":
             # Mostly a 404. The smallest id that gets one now may exist when it is replayed.
