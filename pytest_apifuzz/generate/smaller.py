@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +15,7 @@ from pytest_apifuzz.generate.fields import Field, child_field
 from pytest_apifuzz.generate.places import carries
 from pytest_apifuzz.generate.variants import usual
 from pytest_apifuzz.model.case import ABSENT
+from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.positions import branch_for
 
 _T = TypeVar("_T")
@@ -24,6 +26,8 @@ _MOST_PARTS = 32
 _MOST_ITEMS = 8
 _OVERFLOWS = (2**31, 2**63)
 _ASCII = 128
+_PADDING = re.compile(r"(\w)\1{15,}")
+"""What makes a unique text long."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,10 @@ class Smaller:
         if isinstance(value, str):
             # A host name that is changed may be somebody's.
             return self._text(value).map(lambda text: text if keeps_hosts(value, text) else value)
+        if isinstance(value, Unique) and (padding := _PADDING.match(value.suffix)):
+            return self._upto(padding.end()).map(
+                lambda kept: replace(value, suffix=value.suffix[padding.end() - kept :])
+            )
         if isinstance(value, float) and abs(value) < 2**53:
             return self._one_of([int(value), value])
         if type(value) is int and abs(value) > 1:

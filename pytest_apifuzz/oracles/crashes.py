@@ -32,7 +32,7 @@ def crash_signature(case: Case, response: Response, *others: Case) -> str:
     if any(map(holds_exact, values)):
         sent += " inf infinity nan"  # as a server spells 1e999 and NaN
     if crash := response.crash:
-        line = crash.line_id or (crash.where and crash.where.line)
+        line = crash.line_id or (crash.where.line if crash.where else 0)
         return f"{crash.site} [{line}: {' '.join(lasting_words(without_quoted(crash.message), sent))}]"
     return " ".join([str(response.status), *lasting_words(response.text, sent)])
 
@@ -42,8 +42,8 @@ def without_details(signature: str) -> str:
     return re.sub(r" \[\w+: [\w ]*\]", "", signature)
 
 
-def without_quoted(message: str, gap: str = " ") -> str:
-    return _QUOTED.sub(gap, message)
+def without_quoted(message: str) -> str:
+    return _QUOTED.sub(" ", message)
 
 
 def lasting_words(text: str, sent: str) -> list[str]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from pytest_apifuzz.model.trigger import Kind
-from pytest_apifuzz.oracles.crashes import without_quoted
 from pytest_apifuzz.replay.causes import is_about_null
 from pytest_apifuzz.report.records import FindingRecord, State
 from pytest_apifuzz.report.text import counted, shorten, shown_path
@@ -79,9 +78,9 @@ class Cause:
             when = _few([words for words in whens if words], ", or ")
         crashes = [crash for finding in self.findings if (crash := finding.exchanges[-1].response.crash)]
         if crashes and crashes[0].error:
-            message = crashes[0].message
-            if any(crash.message != message for crash in crashes):
-                message = re.sub(r"\b\d+\b", "...", without_quoted(message, "..."))
+            shared = set.intersection(*(set(crash.message.split()) for crash in crashes))
+            said = " ".join(word if word in shared else "..." for word in crashes[0].message.split())
+            message = re.sub(r"(\.\.\. )+\.\.\.", "...", said)
             symptom = crashes[0].error + f" ({shorten(message, 100)})" * bool(message)
         return f"{symptom} when {when}" if when else symptom
 

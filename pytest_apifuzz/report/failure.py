@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
@@ -12,6 +13,7 @@ from pytest_apifuzz.report.records import FindingRecord
 from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, shown_path, status_line
 from pytest_apifuzz.report.triage import rule_for
 from pytest_apifuzz.scenario.model import Exchange
+from pytest_apifuzz.wire.messages import Response
 
 _BODY_BYTES = 600
 _CURL_CHARACTERS = 2000
@@ -50,9 +52,16 @@ def exchange_lines(seen: Exchange) -> list[str]:
     return [
         *_section("At once", [_statuses(seen)] if seen.statuses else []),
         *_section("Request", identity + message_lines(seen.request, _BODY_BYTES)),
-        *_section("Response", message_lines(seen.response, _BODY_BYTES)),
+        *_section("Response", message_lines(_without_boilerplate(seen.response), _BODY_BYTES)),
         *_section("Traceback", crash.traceback.splitlines() if crash else ()),
     ]
+
+
+def _without_boilerplate(response: Response) -> Response:
+    """A crash's headers say nothing, and neither does the framework's error page where there is a stack trace."""
+    if response.status < 500:
+        return response
+    return replace(response, headers=(), body=b"" if response.crash else response.body)
 
 
 def _statuses(seen: Exchange) -> str:

@@ -75,10 +75,11 @@ class StoredBug:
         stored, seen = (_CRASH_SUMMARY.fullmatch(summary) for summary in (self.claim.summary, finding.summary))
         if finding.oracle not in CRASHES or not stored or not seen or stored["status"] != seen["status"]:
             return False
+        # A value is shrunk in only one of the operations that share its cause.
+        when, now = (re.sub(r"[1-9][\d,]*", "N", found["when"] or "") for found in (stored, seen))
         if stored["error"] and seen["error"]:  # Its function may have been renamed.
-            same_trigger = stored["when"] == seen["when"] or self.claim.field == finding.field is not None
-            return stored["error"] == seen["error"] and same_trigger
-        return bool(stored["when"]) and stored["when"] == seen["when"] and stored["error"] != seen["error"]
+            return stored["error"] == seen["error"] and when == now
+        return bool(when) and when == now and stored["error"] != seen["error"]
 
 
 def stored_files(folder: Path) -> list[Path]:

@@ -23,7 +23,8 @@ class ServerLog:
             path.open("rb").close()
         except OSError as error:
             raise UsageError(f"cannot read the server's log {path}: {error.strerror}") from None
-        self._path, self._is_shared, self._position = path, is_shared, self._size()
+        self._path, self._is_shared = path, is_shared
+        self._position = self._size()
         self._patience, self._slowest = _LONGEST_WAIT, 0.0
         self._crashes: dict[float, Crash] = {}
         self._was_asked = False

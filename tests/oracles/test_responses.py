@@ -62,7 +62,7 @@ def test_only_an_announced_501_or_503_is_no_crash(documented, status, expected):
 
 def test_an_exception_names_its_site():
     (fault,) = faults(operation(), answer(500, crash=Crash("KeyError in create", "...")))
-    assert (fault.summary, fault.signature) == ("500 (KeyError in create)", "KeyError in create")
+    assert (fault.summary, fault.signature) == ("500 (KeyError in create)", "KeyError in create [0: ]")
 
 
 def signature(value, text):

@@ -1,11 +1,12 @@
-"""A service of 80 operations whose crashes have five causes. Every 500 reads the same, and no two fields are alike."""
+"""A service of 64 operations whose crashes have five causes. Every 500 reads the same, and no two fields are alike."""
 
 import itertools
 import logging
+import re
 
 from flask import Flask, request
 
-NOUNS = "ant bee cat dog eel fox gnu hen ibis jay koi lark mole newt owl pig quail rat seal toad"
+NOUNS = "ant bee cat dog eel fox gnu hen ibis jay koi lark mole newt owl pig"
 
 
 def insert(table, text):
@@ -47,7 +48,9 @@ def make_app(log=None):
             return {}
 
         def listing(noun=noun):
-            page(request.args.get(f"{noun}_page", 1, type=int))
+            if not re.fullmatch(r"-?[0-9]+", number := request.args.get(f"{noun}_page", "1")):
+                return {}, 400
+            page(int(number))
             return []
 
         def greeting():
@@ -56,7 +59,7 @@ def make_app(log=None):
 
         app.add_url_rule(f"/{noun}s", f"create {noun}", create, methods=["POST"])
         app.add_url_rule(f"/{noun}s", f"list {noun}", listing)
-        app.add_url_rule(f"/{noun}-quotes", f"quote {noun}", quote, methods=["POST"])
+        app.add_url_rule(f"/q{noun}s", f"quote {noun}", quote, methods=["POST"])
         app.add_url_rule(f"/{noun}-greeting", f"greet {noun}", greeting)
     return app
 
@@ -83,7 +86,7 @@ def document():
             "post": post(**{f"{noun}_name": "string"}),
             "get": get(f"{noun}_page", "query", "integer"),
         }
-        paths[f"/{noun}-quotes"] = {"post": post(**{f"{noun}_count": "integer", f"{noun}_label": "string"})}
+        paths[f"/q{noun}s"] = {"post": post(**{f"{noun}_count": "integer", f"{noun}_label": "string"})}
         paths[f"/{noun}-greeting"] = {"get": get("X-Locale", "header", "string")}
     return {"openapi": "3.0.3", "info": {"title": "Five", "version": "1"}, "paths": paths}
 

@@ -1,4 +1,7 @@
+import re
 import tomllib
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
@@ -8,7 +11,7 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.report.triage import Triage, rule_for, unused_rules
 from pytest_apifuzz.report.writers import write_results
 from pytest_apifuzz.settings import load_settings
-from pytest_apifuzz.wire.messages import Response
+from pytest_apifuzz.wire.messages import Crash, Response
 from tests.report.examples import finding, results
 
 BY_HAND = """\
@@ -42,7 +45,7 @@ def test_known_bugs_that_were_not_met_are_offered_for_replay(tmp_path):
     for group in "ab":
         (tmp_path / f"{group}.replay.yaml").write_text(finding(group=group).replay)
     triage = Triage(load_settings({"known": tmp_path}))
-    assert triage.unseen("PUT /posts/{id}", [finding(group="a")]) == [tmp_path / "b.replay.yaml"]
+    assert [bug.path for bug in triage.unseen("PUT /posts/{id}", [finding(group="a")])] == [tmp_path / "b.replay.yaml"]
 
 
 def test_an_unconfirmed_finding_fails_only_if_it_is_a_crash():
@@ -106,19 +109,66 @@ def test_accept_says_what_it_lacks(tmp_path, monkeypatch, options, message):
     assert message in done.stderr
 
 
-def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse_in_any_words(tmp_path):
-    live, in_process = {"trigger": ["query.a"]}, {"trigger": ["query.a"], "site": "KeyError in f"}
-    for accepted, met in (live, in_process), (in_process, live):
-        (tmp_path / "crash.replay.yaml").write_text(finding(summary="old words", check=accepted).replay)
-        assert state(finding(summary="new words", check=met), known=tmp_path) == "known"
-        assert state(finding(summary="new words", check=met | {"trigger": ["query.b"]}), known=tmp_path) == "new"
-    assert state(finding(check=in_process | {"site": "TypeError in f"}), known=tmp_path) == "new"
+def traced(error="KeyError", message="no such row", function="f", line="one", **changes):
+    crash = Crash(f"{error} in {function}", "", error, message, line_id=line)
+    return finding(**{"response": Response(500, crash=crash), "group": crash.site, "field": "query.a", **changes})
 
 
-def test_so_is_one_that_was_accepted_with_the_first_release(tmp_path):
+def accept(folder, found):
+    (folder / "crash.replay.yaml").write_text(found.replay)
+
+
+def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse(tmp_path):
+    live = partial(finding, field="query.a")
+    for accepted, met in (live, traced), (traced, live):
+        accept(tmp_path, accepted(summary="old words"))
+        assert state(met(summary="new words"), known=tmp_path) == "known"
+        assert state(met(kind="long"), known=tmp_path) == "new"
+        assert state(met(operation="GET /other"), known=tmp_path) == "new"
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"function": "renamed"}, "known"),
+        ({"line": "reworded"}, "known"),
+        ({"field": "query.b"}, "known"),
+        ({"operation": "GET /uses-the-same-line"}, "known"),
+        ({"operation": "GET /has-its-own-line", "line": "two"}, "new"),
+        ({"field": "query.b", "line": "two"}, "new"),
+        ({"kind": "long"}, "new"),
+        ({"error": "TypeError"}, "new"),
+        ({"message": "the value is too long"}, "new"),
+    ],
+)
+def test_a_known_crash_is_its_trigger_and_its_symptom(tmp_path, change, expected):
+    accept(tmp_path, traced())
+    assert state(traced(**change), known=tmp_path) == expected
+
+
+def released(summary, group):
+    return replace(
+        found := finding(summary=summary, group=group), replay=re.sub(r"(?s)  check:.*(?=steps:)", "", found.replay)
+    )
+
+
+def test_files_of_the_first_release_keep_matching(tmp_path):
     live, in_process = "500 when a is 0 (after POST /a)", "500 (KeyError in f) when a is 0 (after POST /a)"
-    for accepted, met in (live, in_process), (in_process, live):
-        (tmp_path / "crash.replay.yaml").write_text(finding(summary=accepted).replay)
+    for accepted, met in (live, in_process), (in_process, live), (in_process, in_process.replace(" f)", " g)")):
+        accept(tmp_path, released(accepted, "stored"))
+        assert state(finding(summary="other words", group="stored"), known=tmp_path) == "known"
         assert state(finding(summary=met), known=tmp_path) == "known"
         assert state(finding(summary=met.replace("a is", "b is")), known=tmp_path) == "new"
     assert state(finding(summary=in_process.replace("Key", "Type")), known=tmp_path) == "new"
+
+
+def test_a_damaged_identity_is_named(tmp_path):
+    (tmp_path / "a.replay.yaml").write_text(finding().replay.replace("seen:", "sean:"))
+    with pytest.raises(UsageError, match=r"a.replay.yaml: finding.check.identity is not as apifuzz wrote it"):
+        state(finding(), known=tmp_path)
+
+
+def test_a_rule_can_name_a_cause():
+    rules = [{"cause": finding().cause, "reason": "later"}]
+    assert state(finding("POST /users"), ignore=rules) == "ignored"
+    assert state(finding(kind="long"), ignore=rules) == "new"

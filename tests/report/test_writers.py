@@ -13,7 +13,7 @@ from pytest_apifuzz.wire.messages import Crash, Response
 from pytest_apifuzz.wire.redaction import Redactor
 from tests.report.examples import finding, results
 
-EVERY_OUTPUT = "html,dot,restler,trace,har,restassured,okhttp"
+EVERY_OUTPUT = "html,markdown,sarif,dot,restler,trace,har,restassured,okhttp"
 
 
 def files_in(folder):
@@ -26,7 +26,20 @@ def test_report_json_keeps_its_format(tmp_path):
     )
     write_results(results(finding(), ignored), load_settings({"out": tmp_path}))
     sample = Path(__file__).with_name("report-1.json")
-    assert json.loads((tmp_path / "report.json").read_text()) == json.loads(sample.read_text())
+    written = json.loads((tmp_path / "report.json").read_text())
+    (cause,) = written.pop("causes")
+    assert written["findings"][0].pop("cause") == cause["id"] != written["ignored"][0].pop("cause")
+    assert written == json.loads(sample.read_text()) | {"verdict": None}
+    assert cause == {
+        "id": finding().cause,
+        "oracle": "server-error",
+        "title": '500 when "id" is left out',
+        "severity": "high",
+        "state": "new",
+        "operations": ["PUT /posts/{id}"],
+        "site": None,
+        "replay": finding().file,
+    }
     assert files_in(tmp_path / "bugs") == [Path(finding().file).name]
 
 
@@ -110,7 +123,7 @@ def test_text_from_the_api_stays_text_in_the_page():
     tags, words, parser = set(), [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.update([tag, *(name for name, _ in attributes)])
     parser.handle_data = words.append
-    parser.feed(render(run))
+    parser.feed(render(run, Path("out")))
     assert not tags & {"script", "img", "onerror", "link", "src"}
     assert sum(hostile in text for text in words) > 10
 

@@ -64,7 +64,11 @@ def _describe(edit: Change, original: Change | None) -> str:
     if isinstance(value, Ref):
         return f"{subject} comes from {value.case.operation.label}"
     if isinstance(value, Unique):
-        return f"{subject} is a new value"
+        return (
+            f"{subject} has {len(str(value.new())):,} characters"
+            if value.suffix.isalpha()
+            else f"{subject} is a new value"
+        )
     if isinstance(value, Exact):
         return f"{subject} is {value.text}"
     if isinstance(value, Verbatim):

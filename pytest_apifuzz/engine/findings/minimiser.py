@@ -45,7 +45,7 @@ class Minimiser:
         if varied and base:
             # Which of the run's own resources it was sent to is no part of a fault, so that is not an edit.
             swaps = [edit for edit in differences(base.values, varied.values) if isinstance(edit.value, Ref)]
-            swaps = [edit for edit in swaps if isinstance(base.get(edit.pointer), Ref)]
+            swaps = [edit for edit in swaps if _is_another_resource(edit.value, base.get(edit.pointer))]
             self._start = reduce(apply, swaps, replace(varied, values=base.values))
             self.edits = list(differences(self._start.values, varied.values))
             self._results[fingerprint(varied)] = True
@@ -204,6 +204,13 @@ class Minimiser:
             played = self._resources.play(case, "shrink")
             return self._candidate.shows(played) and not self._resources.clashes(played)
         return False
+
+
+def _is_another_resource(key: Ref, before: Any) -> bool:
+    """Another value of the same answer is rather a wrong key."""
+    return isinstance(before, Ref) and (
+        key.case.operation is not before.case.operation or key.selector == before.selector
+    )
 
 
 def _declares(schema: Schema, name: object) -> bool:

@@ -56,12 +56,19 @@ def kind_of(edit: Change, field: Field | None, operation: Operation, before: Any
 
 
 def plain_versions(edit: Change, field: Field | None, before: Any) -> Iterator[Change]:
-    """The edit with ordinary values. If one of them crashes too, the odd value is not to blame."""
-    if field is None or not isinstance(edit.value, str | int | float | Unique) or isinstance(edit.value, bool):
+    """The edit with more ordinary values. If one of them crashes too, what is odd about this one is not to blame."""
+    if field and isinstance(edit.value, Exact) and "surrogate" in _oddities(edit.value):
+        yield from plain_versions(milder := replace(edit, value="\xe9", description=""), field, before)
+        yield milder
+    if field is None or not isinstance(edit.value, str | int | float | Unique | Ref) or isinstance(edit.value, bool):
         return
-    if _is_key(edit, before):
-        key = field.unique() or (Unique("integer", length=9) if isinstance(edit.value, int) else Unique())
+    if isinstance(before, Ref | Configured):
+        key = field.unique() or (
+            Unique("integer", length=9) if not admits_type(field.schema, _PLAIN_TEXT) else Unique()
+        )
         yield replace(edit, value=key, operator=PLAIN, description=f"{field.label} names nothing that exists")
+        return
+    if isinstance(edit.value, Ref):
         return
     sent = usual(field, field.schema) if before is ABSENT else ABSENT
     if sent is not ABSENT and sent != edit.value and not next(_oddities(sent), None):
@@ -69,6 +76,11 @@ def plain_versions(edit: Change, field: Field | None, before: Any) -> Iterator[C
     is_text = isinstance(fixed(edit.value), str) and admits_type(field.schema, _PLAIN_TEXT)
     if is_text and next(_oddities(edit.value), None) and not isinstance(before, Unique):
         yield replace(edit, value=_PLAIN_TEXT, operator=PLAIN, description="")
+    if type(edit.value) is int and (next(_oddities(edit.value), None) or validity(field, edit.value) is False):
+        if type(before) is int and 0 < before < _LARGE and validity(field, before + 1):
+            yield replace(edit, value=before + 1, operator=PLAIN, description="")
+        if edit.value < -_LARGE and validity(field, -1) == validity(field, edit.value):
+            yield replace(edit, value=-1, operator=PLAIN, description="")
 
 
 def _is_key(edit: Change, before: Any) -> bool:
