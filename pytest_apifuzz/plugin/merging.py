@@ -25,6 +25,7 @@ from pytest_apifuzz.settings import Settings
 
 # A marker's other keywords may hold secrets, and other plugins save whatever a report carries.
 _REPORTING_KEYWORDS = ("out", "run-name", "write", "graph-file", "log-level", "known", "ignore", "min-reached")
+_ENDED_EARLY = "it ended early, so not every test ran"
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class MergedResults:
             from pytest_apifuzz.plugin.extensions import load_extensions  # It brings the engine.
 
             document.results.mended = list(mended_everywhere(document.results))
-            document.results.verdict = document.shortfall() if complete else None
+            document.results.verdict = document.shortfall() if complete else _ENDED_EARLY
             try:
                 write_results(
                     document.results, document.settings, load_extensions(self._config, document.settings).writers
@@ -161,7 +162,7 @@ class MergedResults:
             width = shutil.get_terminal_size().columns
             for line in summary_lines(document.results, document.settings, max(width, 100)):
                 terminal.line(line)
-            if verdict := document.results.verdict:
+            if (verdict := document.results.verdict) not in (None, _ENDED_EARLY):  # pytest says that itself
                 terminal.line(printable(f"FAILED: {verdict}"), red=True, bold=True)
         for line in "\n".join(dict.fromkeys(self.troubles)).splitlines():
             terminal.line(printable(f"apifuzz: {line}"), red=True, bold=True)

@@ -45,4 +45,5 @@ def as_one_file(bugs: Sequence[StoredBug]) -> tuple[Path, bytes]:
 
 
 def _size(bug: StoredBug) -> tuple[object, ...]:
-    return bool(bug.identity and bug.identity.unconfirmed), len(bug.scenario.steps), bug.path.stat().st_size, bug.path
+    doubts = bool(bug.identity and bug.identity.unconfirmed), not bug.sightings[0].fields
+    return doubts, len(bug.scenario.steps), bug.path.stat().st_size, bug.path

@@ -72,9 +72,9 @@ class Cause:
         symptom, _, when = self.example.summary.partition(" when ")
         if any(finding.summary.partition(" when ")[2] != when for finding in self.findings):
             triggers = Counter(seen.trigger for finding in self.findings for seen in finding.identity.seen)
-            whens = [
-                " and ".join(Kind.read(kind).words for kind in kinds.split(", ")) for kinds, _ in triggers.most_common()
-            ]
+            kinds = [set(trigger.split(", ")) for trigger, _ in triggers.most_common()]
+            least = [sorted(each) for each in kinds if not any(other < each for other in kinds)]
+            whens = [" and ".join(Kind.read(kind).words for kind in each) for each in least]
             when = _few([words for words in whens if words], ", or ")
         crashes = [crash for finding in self.findings if (crash := finding.exchanges[-1].response.crash)]
         if crashes and crashes[0].error:
@@ -104,7 +104,9 @@ def _as_example(finding: FindingRecord) -> tuple[object, ...]:
     size = sum(len(seen.request.target) + len(seen.request.body) for seen in finding.exchanges)
     is_untraced = finding.exchanges[-1].response.crash is None
     state = get_args(State).index(finding.state)
-    return state, not finding.reproduced, is_untraced, len(finding.exchanges), size, finding.operation, finding.name
+    # A crash with no changed value rests on what the server held, so a new server would not show it.
+    doubts = not finding.reproduced, not finding.changes, is_untraced
+    return state, doubts, len(finding.exchanges), size, finding.operation, finding.name
 
 
 def site_of(finding: FindingRecord) -> Site | None:

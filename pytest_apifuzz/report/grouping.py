@@ -63,7 +63,8 @@ class _Crash:
             # A driver that refuses one kind of value does so for every line that calls it.
             return self.in_library and earlier.in_library and same_trigger and self.is_odd and alike
         if (mine.operation, mine.group) == (theirs.operation, theirs.group):
-            return {kind.family for kind in self.kinds} == {kind.family for kind in earlier.kinds}
+            families = [{kind.family for kind in crash.kinds} for crash in (self, earlier)]
+            return families[0] == families[1] or {"plain"} in families  # then any value of that field does it
         same_answer = self.status == earlier.status and are_alike(self.answer, earlier.answer)
         return same_trigger and same_answer and self.method == earlier.method
 

@@ -152,8 +152,9 @@ def unused_rules(rules: Iterable[IgnoreRule], results: Results) -> list[IgnoreRu
     ]
 
 
-def rule_for(finding: FindingRecord) -> list[str]:
+def rule_for(finding: FindingRecord, *, whole_cause: bool = False) -> list[str]:
     """The narrowest rule that would silence the finding, as lines of TOML."""
     keys = {"operation": finding.operation, "oracle": finding.oracle, "field": finding.field, "status": finding.status}
+    keys = {"cause": finding.cause} if whole_cause else keys
     lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items() if value]
     return ["[[tool.apifuzz.ignore]]", *lines, 'reason = "..."']

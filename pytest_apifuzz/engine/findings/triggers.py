@@ -21,6 +21,7 @@ PLAIN = "plain"
 """The operator of an edit whose odd value was replaced by an ordinary one."""
 _LARGE = 100
 _PLAIN_TEXT = "abc"
+_RUN = re.compile(r"(.)\1{15,}")
 _TEXTS = {
     "nul": re.compile("\0"),
     "surrogate": re.compile("[\ud800-\udfff]"),
@@ -76,6 +77,8 @@ def plain_versions(edit: Change, field: Field | None, before: Any) -> Iterator[C
     is_text = isinstance(fixed(edit.value), str) and admits_type(field.schema, _PLAIN_TEXT)
     if is_text and next(_oddities(edit.value), None) and not isinstance(before, Unique):
         yield replace(edit, value=_PLAIN_TEXT, operator=PLAIN, description="")
+    if isinstance(edit.value, str) and (short := _RUN.sub(r"\1\1\1", edit.value)) not in (edit.value, "aaa"):
+        yield replace(edit, value=short, operator=PLAIN, description="")  # its frame, such as quotes, may be enough
     if type(edit.value) is int and (next(_oddities(edit.value), None) or validity(field, edit.value) is False):
         if type(before) is int and 0 < before < _LARGE and validity(field, before + 1):
             yield replace(edit, value=before + 1, operator=PLAIN, description="")
