@@ -9,11 +9,14 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
+
+from pytest_apifuzz.wire.threads import take_thread
 
 _SWITCH_SECONDS = 0.0002
 _T = TypeVar("_T")
@@ -26,7 +29,12 @@ class _Cancelled(BaseException):
 class _Lanes:
     def __init__(self, limit: Callable[[], int], *, in_order: bool) -> None:
         self.limit, self.in_order = limit, in_order
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()
+        # A condition for each thing that is waited for: waking every lane at each change costs more than a request.
+        self.room, self.failed = threading.Condition(self.lock), threading.Condition(self.lock)
+        self.turns: defaultdict[threading.Thread, threading.Condition] = defaultdict(
+            partial(threading.Condition, self.lock)
+        )
         self.queue: deque[threading.Thread] = deque()
         self.running: threading.Thread | None = None
         self.in_flight = self.holds = 0
@@ -35,26 +43,31 @@ class _Lanes:
         self.errand: tuple[Callable[[], Any], Future[Any]] | None = None
 
     def join_queue(self, lane: threading.Thread) -> None:
-        with self.changed:
+        with self.lock:
             self.queue.append(lane)
 
     def give_way(self) -> None:
-        with self.changed:
+        with self.lock:
             self.running = None
-            self.changed.notify_all()
+            self.turns[self.queue[0] if self.queue else self.first].notify()
+
+    def fail(self, error: BaseException) -> None:
+        with self.lock:
+            self.error = self.error or error
+            self.failed.notify_all()
+            self.room.notify_all()
 
     def wait_until(self, is_over: Callable[[], bool]) -> None:
         """Ctrl-C must not end the wait, or two lanes would run at once. It is raised before the next request."""
-        with self.changed:
+        with self.lock:
             while not is_over():
                 try:
                     if self.errand and threading.current_thread() is self.first:
                         self._run_errand(*self.errand)
                     else:
-                        self.changed.wait()
+                        self.turns[threading.current_thread()].wait()
                 except BaseException as error:  # noqa: BLE001
-                    self.error = self.error or error
-                    self.changed.notify_all()
+                    self.fail(error)
 
     def _run_errand(self, call: Callable[[], Any], result: Future[Any]) -> None:
         self.errand = None
@@ -65,22 +78,23 @@ class _Lanes:
 
     def take_turn(self) -> None:
         me = threading.current_thread()
-        with self.changed:
+        with self.lock:
             self.wait_until(lambda: not self.running and self.queue[0] is me)
             self.running = self.queue.popleft()
 
     @contextmanager
     def flying(self) -> Iterator[int]:
-        with self.changed:
-            self.changed.wait_for(lambda: self.in_flight < self.limit())
+        with self.lock:
+            self.room.wait_for(lambda: self.in_flight < self.limit())
             _stop_if_failed()
             self.in_flight = count = self.in_flight + 1
         try:
             yield count
         finally:
-            with self.changed:
+            with self.lock:
                 self.in_flight -= 1
-                self.changed.notify_all()
+                # After a failure, a lane that is woken may end without taking the room.
+                self.room.notify(sys.maxsize if self.error else max(self.limit() - self.in_flight, 0))
 
     def work(self, task: Callable[[], None]) -> None:
         _own.lanes = self
@@ -88,7 +102,7 @@ class _Lanes:
         try:
             task()
         except BaseException as error:  # noqa: BLE001 - raised again in the thread that started the lanes
-            self.error = self.error or error
+            self.fail(error)
         finally:
             _own.lanes = None
             self.ended += 1
@@ -111,15 +125,14 @@ def run(tasks: Sequence[Callable[[], None]], limit: Callable[[], int], *, in_ord
     if len(tasks) == 1:
         return tasks[0]()
     lanes = _Lanes(limit, in_order=in_order)
-    threads = [threading.Thread(target=lanes.work, args=(task,), daemon=True) for task in tasks[1:]]
+    threads = [take_thread() for _ in tasks[1:]]
     lanes.queue.extend([threading.current_thread(), *threads])
     # A lane needs the interpreter a dozen times for one request, and would wait 5 ms for it each time.
     interval = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
-    for thread in threads:
-        thread.start()
+    for thread, task in zip(threads, tasks[1:], strict=True):
+        thread.tasks.put(partial(lanes.work, task))
     lanes.work(tasks[0])
-    # Not `join`: after Ctrl-C it takes a thread that still runs for ended, before Python 3.13.
     lanes.wait_until(lambda: lanes.ended == len(tasks))
     sys.setswitchinterval(interval)
     if lanes.error:
@@ -155,9 +168,9 @@ def on_first_thread(call: Callable[[], _T]) -> _T:
     if not (lanes := _own.lanes) or threading.current_thread() is lanes.first:
         return call()
     result = Future[_T]()
-    with lanes.changed:
+    with lanes.lock:
         lanes.errand = call, result
-        lanes.changed.notify_all()
+        lanes.turns[lanes.first].notify()
     return result.result()
 
 
@@ -165,8 +178,8 @@ def sleep(seconds: float) -> None:
     """Ends early if a lane fails."""
     if not (lanes := _own.lanes):
         return time.sleep(seconds)
-    with waiting(), lanes.changed:
-        lanes.changed.wait_for(lambda: lanes.error, seconds)
+    with waiting(), lanes.lock:
+        lanes.failed.wait_for(lambda: lanes.error, seconds)
 
 
 @contextmanager
