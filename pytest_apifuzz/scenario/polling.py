@@ -41,7 +41,7 @@ def settle(
             left = until - time.monotonic()
             if left <= 0 or not pause(min(retry_after(answer) or interval, left)):
                 return None
-            interval = min(interval * 2, 1)
+            interval = min(interval * 1.25, 1)  # Doubling would wait up to twice as long as the job takes.
         if _state(answer) in JOB_FAILED or answer.status >= 400:
             return None
         result = answer.header("Location") or own or (location if monitor else None)
