@@ -7,6 +7,7 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
+from pytest_apifuzz.model.trigger import Kind
 from pytest_apifuzz.replay.causes import IDENTITY
 from pytest_apifuzz.scenario.model import Claim
 
@@ -31,19 +32,22 @@ class Sighting:
 
     def is_same_bug(self, seen: Sighting) -> bool:
         """Whether this stored one stands for what a run has seen."""
-        same_trigger = self.trigger == seen.trigger or self.is_random or seen.is_random
+        mine, theirs = ({*map(Kind.read, each.trigger.split(", "))} for each in (self, seen))
+        # A trigger may hold a change that is not needed, and where any value crashes, an odd one does too.
+        same_trigger = mine <= theirs or theirs <= mine or all(kind.value in ("plain", "unknown") for kind in mine)
+        is_random, same_fields = self.is_random or seen.is_random, self.fields == seen.fields
         if self.error and seen.error:
             same_symptom = self.error == seen.error and are_alike(self.message, seen.message)
             same_line = bool(self.line) and self.line == seen.line
             if self.operation != seen.operation:
-                return same_symptom and same_line and self.trigger == seen.trigger
-            return same_symptom and same_trigger and (same_line or self.fields == seen.fields)
+                return same_symptom and same_line and mine == theirs
+            return same_symptom and (same_trigger or is_random) and (same_line or same_fields)
         if self.operation != seen.operation:
             return False
         if not self.error and not seen.error:
-            return self.group == seen.group and same_trigger
-        # One side has no stack trace. A run that has them reports only the first field that leads to each.
-        return (self.fields == seen.fields and same_trigger) or (bool(self.error) and self.trigger == seen.trigger)
+            return self.group == seen.group and (same_trigger or is_random)
+        # Only one side has a stack trace, so the trigger is all that can be compared.
+        return (same_fields and (same_trigger or self.is_random)) or (is_random and mine == theirs and bool(self.error))
 
 
 def are_alike(words: str, others: str) -> bool:

@@ -26,11 +26,18 @@ class Recorder:
     def record_of(self, finding: Finding) -> FindingRecord:
         return self.records[self._keys[finding.name]]
 
+    def _ignored(self, record: FindingRecord) -> FindingRecord | None:
+        """A rule names the first field that led to an exception, and silences that exception in its operation."""
+        alike = (it for it in self.records.values() if (it.operation, it.cause) == (record.operation, record.cause))
+        return next((it for it in alike if it.state == "ignored"), None) if record.identity.seen[0].error else None
+
     def add(self, finding: Finding, live: Mapping[str, Credentials] | None, values: Mapping[str, Any]) -> FindingRecord:
         """Returns a new record, or an earlier one that now stands for this finding too."""
         cause, seen = self._causes.name(finding, redacted_exchanges(finding.exchanges, self._redactor)[-1])
         identity = Identity(cause, (seen,), unconfirmed=not finding.reproduced)
         record = self._triage.judge(FindingRecord.of(finding, identity, self._redactor, live, values))
+        if record.state != "ignored" and (ignored := self._ignored(record)):
+            record = replace(record, state="ignored", excuse=ignored.excuse)
         # Without a stack trace, two fields may well be two bugs, so each keeps its replay file.
         key = (seen.operation, cause, record.state, record.excuse, record.reproduced, seen.error or seen.group)
         if earlier := self.records.get(key):

@@ -79,7 +79,8 @@ class StoredBug:
         when, now = (re.sub(r"[1-9][\d,]*", "N", found["when"] or "") for found in (stored, seen))
         if stored["error"] and seen["error"]:  # Its function may have been renamed.
             return stored["error"] == seen["error"] and when == now
-        return bool(when) and when == now and stored["error"] != seen["error"]
+        same_field = not stored["error"] and self.claim.field is not None and self.claim.field == finding.field
+        return (same_field or (bool(when) and when == now)) and stored["error"] != seen["error"]
 
 
 def stored_files(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from pytest_apifuzz.wire.alarms import Overdue
 from pytest_apifuzz.wire.channel import Incoming
-from pytest_apifuzz.wire.frames import crash_of, frame_lines, python_frame
+from pytest_apifuzz.wire.frames import crash_of, frame_lines, python_frame, whole_words
 from pytest_apifuzz.wire.messages import Crash, Response
 
 _OURS = str(Path(__file__).parent.parent / "_")[:-1]
@@ -72,6 +72,6 @@ def describe(error: BaseException) -> Crash:
         for code, line in steps
         if not code.co_filename.startswith(_OURS)
     ]
-    said = "".join(traceback.format_exception_only(error))[:2000]
+    said = whole_words("".join(traceback.format_exception_only(error)), 2000)
     text = "\n".join(["Traceback (most recent call last):", *frame_lines(frames), said]).rstrip()
     return crash_of(type(error).__name__, said.partition("\n")[0].partition(": ")[2], frames, text)

@@ -45,9 +45,14 @@ def frame_lines(frames: Sequence[Frame]) -> Iterator[str]:
             yield f"    {frame.source}"
 
 
+def whole_words(text: str, limit: int) -> str:
+    """Its start. Secrets are masked later, and half of one would not be recognised."""
+    return text if len(text) <= limit else re.sub(r"[\w+/=.~%-]{1,500}\Z", "", text[:limit])
+
+
 def crash_of(error: str, message: str, frames: Sequence[Frame], traceback: str) -> Crash:
     """The innermost frame comes last."""
-    first_line = message.strip().partition("\n")[0][:2000]
+    first_line = message.strip().partition("\n")[0]
     if not frames:
         return Crash(error, traceback, error, first_line)
     own = _own_frames(frames)[-1]

@@ -75,7 +75,10 @@ class Redactor:
         body = _decoded(response.body[:limit])
         in_body = [*secrets_in(body, holder if response.ok else "")]
         in_body += secrets_in_table(body) if response.media_type == "text/csv" else ()
-        others = [*secrets_in(response.crash.traceback)] if response.crash else []
+        others: list[Found] = []
+        if crash := response.crash:
+            # Unlike a line of code, a message has values after its `=`, as a query has.
+            others += [*secrets_in(crash.traceback), *secrets_in(re.sub(r"[\s(](?=[\w-]+=\S)", "&", crash.message))]
         others += (Found(0, 0, value) for value in known if is_distinctive(value) and value.strip("*x"))
         for name, value in response.headers:
             others += (each for each in secrets_in_header(name, value) if each.certain or looks_random(each.value))

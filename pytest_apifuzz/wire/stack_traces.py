@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_apifuzz.wire.frames import Frame, crash_of, frame_lines, python_frame
+from pytest_apifuzz.wire.frames import Frame, crash_of, frame_lines, python_frame, whole_words
 from pytest_apifuzz.wire.messages import Crash
 
 _LONGEST_LINE = 1000
@@ -41,7 +41,7 @@ _GO_STANDARD = re.compile(r"(runtime|net/http|panic$|reflect\.|strconv\.|strings
 def crashes_in(log: str) -> list[Crash]:
     """In the order of the log."""
     text = "\n".join(map(_unwrapped, _DECORATION.sub("", log).split("\n")))
-    lines = [line[:_LONGEST_LINE] for line in text.split("\n")]
+    lines = [whole_words(line, _LONGEST_LINE) for line in text.split("\n")]
     return list(_python(lines)) or list(_go(lines)) or list(_with_at(lines))
 
 

@@ -94,6 +94,22 @@ def test_a_known_crash_excuses_only_itself(notes, accepted_live, live):
     result.stdout.fnmatch_lines(['*when "text" has 51 characters*', "1 new finding, 1 known"])
 
 
+TWO_FIELDS = APP.replace("    store(text)\n", '    store(text)\n    store(str(body.get("title", ""))[:20])\n')
+
+
+def test_every_field_that_leads_to_a_crash_is_accepted_and_ignored_with_it(notes):
+    path = notes.project.path / "openapi.json"
+    path.write_text(path.read_text().replace('"properties": {', '"properties": {"title": {"type": "string"}, '))
+    source = TWO_FIELDS.replace("or len(text) > 20", 'or len(text) > 20 or not isinstance(body.get("title", ""), str)')
+    notes.accept(source)
+    (found,) = notes.project.report()["findings"]
+    notes.run(source, live=True).assert_outcomes(xfailed=1)
+    assert len(notes.project.report()["findings"]) == 2
+    next(notes.project.path.glob("known/*")).unlink()
+    notes.project.write("pyproject.toml", f'[[tool.apifuzz.ignore]]\nfield = "{found["field"]}"\nreason = "later"\n')
+    notes.run(source).assert_outcomes(passed=1)
+
+
 def test_mended_means_that_the_operation_works_and_the_bug_is_gone(notes):
     notes.accept()
     notes.run(APP.replace("    store(text)\n", "    return {}, 404\n"))

@@ -28,7 +28,7 @@ def finding(operation="PUT /posts/{id}", oracle="server-error", summary='500 whe
     exchange = Exchange(Request(method, BASE, "/posts/7", JSON, b'{"title":"a"}'), response, operation=operation)
     name = f"{oracle}-{''.join(filter(str.isalnum, operation + group))}"[:100]
     kind = Kind.read(changes.pop("kind", "missing"))
-    trigger = Trigger((kind,), (field or group,), is_swept=True) if oracle in CRASHES else None
+    trigger = Trigger((kind,), (field or group,), changes.pop("is_swept", True)) if oracle in CRASHES else None
     found = Finding(
         name,
         claim,

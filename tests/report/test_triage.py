@@ -11,7 +11,9 @@ from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.report.triage import Triage, rule_for, unused_rules
 from pytest_apifuzz.report.writers import write_results
 from pytest_apifuzz.settings import load_settings
+from pytest_apifuzz.wire.crashes import describe
 from pytest_apifuzz.wire.messages import Crash, Response
+from pytest_apifuzz.wire.redaction import Redactor
 from tests.report.examples import finding, results
 
 BY_HAND = """\
@@ -124,6 +126,7 @@ def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse(tmp_
         accept(tmp_path, accepted(summary="old words"))
         assert state(met(summary="new words"), known=tmp_path) == "known"
         assert state(met(kind="long"), known=tmp_path) == "new"
+        assert state(met(field="query.b"), known=tmp_path) == "new"
         assert state(met(operation="GET /other"), known=tmp_path) == "new"
 
 
@@ -144,6 +147,24 @@ def test_a_crash_that_was_accepted_live_is_known_in_process_and_the_reverse(tmp_
 def test_a_known_crash_is_its_trigger_and_its_symptom(tmp_path, change, expected):
     accept(tmp_path, traced())
     assert state(traced(**change), known=tmp_path) == expected
+
+
+def test_a_crash_from_a_live_run_excuses_no_other_trigger_that_random_values_find(tmp_path):
+    accept(tmp_path, finding(field="query.a", kind="nul"))
+    assert state(traced(kind="plain a", is_swept=False), known=tmp_path) == "new"
+
+
+def test_where_any_unknown_key_crashes_an_odd_one_is_known_too(tmp_path):
+    accept(tmp_path, finding(field="query.a", kind="unknown"))
+    assert state(traced(kind="large"), known=tmp_path) == "known"
+
+
+def test_a_secret_in_an_exceptions_message_is_not_stored():
+    said = "refused api_key=QwErTyUiOpAsDfGhJkL and password=correcthorsebattery"
+    (redactor := Redactor()).learn("myverysecretbearertoken")
+    for message in said, "x " * 988 + "myverysecretbearertoken":
+        found = finding(response=Response(500, crash=describe(ValueError(message))), redactor=redactor)
+        assert not re.search("(?i)qwerty|correcthorse|myvery", results(found).to_json())
 
 
 def released(summary, group):

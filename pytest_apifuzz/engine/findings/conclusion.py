@@ -42,7 +42,7 @@ def finding_of(
         check = {"bug_if": candidate.relation(played).stored()} | ({"settle": True} if candidate.settled else {})
     field = fault.field or (spell(edits[0].pointer) if len(edits) == 1 and trigger else None)
     claim = Claim(fault.oracle, label, summary, check, group, field)
-    ending = _digest(group, fault.signature, *map(str, trigger.kinds)) if trigger else group
+    ending = _digest(group, fault.signature, *map(str, trigger.kinds), *trigger.fields) if trigger else group
     name = "-".join([*re.findall("[a-z0-9]+", f"{label[:70]} {fault.oracle}".lower()), ending[:6]])
     exchanges = tuple(step.exchange for step in played.chain())
     scenario = past_the_cache(script(played, claim)) if candidate.settled else script(played, claim)

@@ -59,8 +59,8 @@ class Investigator:
         self._judge, self._back_off, self._has_succeeded = judge, back_off, has_succeeded
         self._groups: dict[_FaultKey, list[frozenset[str]]] = {}
         """For each fault, the sets of fields that are known to bring it about."""
-        self._triggers: dict[tuple[_FaultKey, frozenset[str]], set[tuple[Kind, ...]]] = {}
-        """For each crash that changed values bring about, the kinds of value that are known to."""
+        self._triggers: dict[tuple[_FaultKey, frozenset[str]], set[Trigger]] = {}
+        """For each crash that a change brings about, the changes that are known to."""
         self._shrunk: set[tuple[object, tuple[Kind, ...]]] = set()
         """The symptoms and triggers of which the run has a smallest example."""
         self._unconfirmed: dict[object, list[Callable[[], None]]] = {}
@@ -144,7 +144,7 @@ class Investigator:
         edits = minimiser.with_plain_values(edits)
         # The sweep's values are of one kind each. A random one shows its kind only once it is small.
         trigger = minimiser.trigger(edits) if candidate.change else None
-        if trigger and trigger.kinds in self._triggers.get((key, minimiser.fields(edits)), ()):
+        if trigger and trigger in self._triggers.get((key, minimiser.fields(edits)), ()):
             return None
         is_familiar = bool(trigger and (_symptom(candidate), trigger.kinds) in self._shrunk)
         small = edits if is_familiar else minimiser.simplify(edits)
@@ -156,7 +156,7 @@ class Investigator:
         """The fields of a known crash, if the sweep has brought it about with a kind of value that is new there."""
         fields, trigger = minimiser.fields(minimiser.edits), minimiser.trigger(minimiser.edits)
         tried = self._triggers.get((_key(candidate), fields))
-        return fields if candidate.change and trigger and tried and trigger.kinds not in tried else None
+        return fields if candidate.change and trigger and tried and trigger not in tried else None
 
     def _confirm(self, candidate: Candidate, minimiser: Minimiser, smallest: _Smallest, time: TimeLimit) -> None:
         key, (edits, trigger, reopened, is_familiar) = _key(candidate), smallest
@@ -174,7 +174,7 @@ class Investigator:
                 known.append(minimiser.fields(edits))
                 if not is_new:
                     return
-        group = (key, fields, trigger and trigger.kinds)
+        group = (key, fields, trigger and replace(trigger, is_swept=True))
         evidence = played or self.confirmer.with_surroundings(candidate, candidate.played)
 
         def close_group() -> None:
@@ -182,8 +182,10 @@ class Investigator:
             known.extend({fields} - {*known})
             if minimiser.sticky:  # every later request of this kind crashes too, for the same reason
                 known.append(frozenset())
-            if trigger and trigger.fields and not minimiser.sticky:
-                self._triggers.setdefault((key, fields), set()).add(trigger.kinds)
+            # A stack trace tells a crash that the stored data caused from all others, so it may still have a trigger.
+            is_traced = bool(evidence.response.crash) and trigger and Kind("state") in trigger.kinds
+            if trigger and (trigger.fields or is_traced) and not minimiser.sticky:
+                self._triggers.setdefault((key, fields), set()).add(replace(trigger, is_swept=True))
                 if played and all(kind.is_odd for kind in trigger.kinds):
                     self._shrunk.add((_symptom(candidate), trigger.kinds))
             else:
