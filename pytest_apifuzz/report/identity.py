@@ -40,7 +40,7 @@ class Sighting:
             same_symptom = self.error == seen.error and are_alike(self.message, seen.message)
             same_line = bool(self.line) and self.line == seen.line
             if self.operation != seen.operation:
-                return same_symptom and same_line and mine == theirs
+                return same_symptom and same_line and mine <= theirs
             return same_symptom and (same_trigger or is_random) and (same_line or same_fields)
         if self.operation != seen.operation:
             return False
