@@ -12,7 +12,7 @@ from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownVal
 from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
-from pytest_apifuzz.lexicon import likeness
+from pytest_apifuzz.lexicon import SAME_KEYS, likeness
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
@@ -72,7 +72,7 @@ class Binder:
         for score, entry in self._ranked(slot, Case(operation, {"path": bound}))[:_PER_SLOT]:
             shared = shared_variables(operation, entry.case.operation)
             inherited = {mine: entry.case.get(("path", theirs)) for mine, theirs in shared}
-            options.append((score, inherited | {name: _leaf(slot, entry)}))
+            options.append((score, inherited | {name: _leaf(slot, entry, self._dictionary)}))
         last = name == operation.path_names[-1]
         if not operation.safe and (fresh := unique_for(slot.schema, name)):
             chooses = last and is_item(operation) and operation.method in ("PUT", "POST")
@@ -128,7 +128,11 @@ class Binder:
 
     def alternatives(self, slot: Slot, case: Case) -> list[Any]:
         current = case.get(slot.pointer)
-        return [_leaf(slot, entry) for _, entry in self._ranked(slot, case)[:_ALTERNATIVES] if entry.ref != current]
+        return [
+            _leaf(slot, entry, self._dictionary)
+            for _, entry in self._ranked(slot, case)[:_ALTERNATIVES]
+            if entry.ref != current
+        ]
 
     def link(self, case: Case, *, only: Pointer = (), eagerly: bool = False) -> Case:
         """Put references in the fields outside the path that clearly want one; `eagerly`, wherever one may fit."""
@@ -154,7 +158,7 @@ class Binder:
                 # A token that one answer gave under the very name that is asked for.
                 same_name = slot.required and entry.name == slot.name
                 if (eagerly and (is_key or same_name or isinstance(value, Unique))) or (is_key and score >= CONVINCING):
-                    case = case.set(pointer, _leaf(slot, entry))
+                    case = case.set(pointer, _leaf(slot, entry, self._dictionary))
         return case
 
     def _follow_link(self, case: Case, only: Pointer) -> tuple[Case, set[Pointer]]:
@@ -208,7 +212,7 @@ class Binder:
         for entry in self._dictionary.of(creator):
             score = self._dictionary.score(slot, entry)
             if score >= CONVINCING - 1 and entry.ref not in path.values() and not entry.is_constant:
-                ref = _ref(slot, entry)
+                ref = _ref(slot, entry, self._dictionary)
                 if path or (entry.created and ref.home):
                     yield score, ref
 
@@ -224,11 +228,11 @@ def _names_the_new_thing(slot: Slot) -> bool:
     return ("new" in name.words and name.key is not None) or likeness(about, noun(shape(operation))) >= 0.9
 
 
-def _leaf(slot: Slot, entry: KnownValue) -> Any:
-    return entry.sample if entry.is_constant else _ref(slot, entry)
+def _leaf(slot: Slot, entry: KnownValue, dictionary: Dictionary) -> Any:
+    return entry.sample if entry.is_constant else _ref(slot, entry, dictionary)
 
 
-def _ref(slot: Slot, entry: KnownValue) -> Ref:
+def _ref(slot: Slot, entry: KnownValue, dictionary: Dictionary) -> Ref:
     structural = is_structural(slot, entry)
     by_noun = any(likeness(slot.context, holder) >= 0.75 for holder in entry.holders)
     home = structural or (entry.own and (by_noun or bool(entry.meant_for)))
@@ -238,4 +242,13 @@ def _ref(slot: Slot, entry: KnownValue) -> Ref:
     beneath_ours = any(isinstance(parent, Ref) and parent.ours for parent in parents)
     foreign = entry.is_foreign_key and not entry.place  # a link's entry was judged by its source's name
     ours = entry.passed_on or (sure and not foreign and (entry.created or (beneath_ours and entry.own)))
-    return replace(entry.ref, ours=ours, home=home)
+    return replace(entry.ref, ours=ours and not _is_another_number(slot, entry, dictionary), home=home)
+
+
+def _is_another_number(slot: Slot, entry: KnownValue, dictionary: Dictionary) -> bool:
+    """Where `id` is asked for, the `index` of our record is the id of a stranger's. In a path, a read can tell."""
+    wanted = {slot.name.key} if slot.name.key else SAME_KEYS[0]
+    if slot.collection is not None or entry.meant_for or entry.name.key in wanted or not str(entry.sample).isdecimal():
+        return False
+    rivals = (other for other in dictionary.of(entry.case) if other.holders == entry.holders and other.identifies)
+    return any(other.name.key in wanted and str(other.sample).isdecimal() for other in rivals)

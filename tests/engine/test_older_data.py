@@ -170,6 +170,6 @@ def check_older_data_stays(seed):
             assert f"DELETE {kind.item}" in result.run.reached
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [*range(4), 58])  # In 58, a record's `index` is the id of an older one.
 def test_a_default_run_changes_no_older_data(seed):
     check_older_data_stays(seed)
