@@ -37,11 +37,11 @@ def fuzz_service(tool, cases, seed, resources=service.RESOURCES):
 
 
 def service_table(title, runs, seeds):
-    """Returns the medians of each run."""
-    figures = {
-        name: list(map(median, zip(*(fuzz_service(tool, cases, seed, *rest) for seed in seeds), strict=True)))
-        for name, (tool, cases, *rest) in runs.items()
-    }
+    """Returns the medians of each run. They go by turns, so that a change in the machine's speed meets all alike."""
+    rounds = [
+        {name: fuzz_service(tool, cases, seed, *rest) for name, (tool, cases, *rest) in runs.items()} for seed in seeds
+    ]
+    figures = {name: list(map(median, zip(*(each[name] for each in rounds), strict=True))) for name in runs}
     header = ["", "Requests", "Distinct", "CPU, s", "CPU per distinct request, ms", "Peak memory, MB"]
     formats = ",.0f", ",.0f", ".1f", ".2f", ".0f"
     table(title, header, [[name, *map(format, row, formats)] for name, row in figures.items()])
