@@ -57,19 +57,19 @@ def are_alike(words: str, others: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Identity:
+class BugIdentity:
     cause: str
     seen: tuple[Sighting, ...]
     unconfirmed: bool = False
     """It did not recur when it was found, so a replay that does not show it proves nothing."""
 
     @staticmethod
-    def of(claim: Claim) -> Identity | None:
+    def of(claim: Claim) -> BugIdentity | None:
         """None for a file of release 0.1, or one written by hand. Raises `ValueError`."""
         stored = claim.check.get(IDENTITY)
         return None if stored is None else _adapter().validate_python(stored)
 
-    def widened(self, *others: Sighting) -> Identity:
+    def widened(self, *others: Sighting) -> BugIdentity:
         return replace(self, seen=tuple(dict.fromkeys([*self.seen, *others])))
 
     def put_in(self, claim: Claim) -> Claim:
@@ -79,5 +79,5 @@ class Identity:
 
 
 @cache
-def _adapter() -> TypeAdapter[Identity]:
-    return TypeAdapter(Identity)
+def _adapter() -> TypeAdapter[BugIdentity]:
+    return TypeAdapter(BugIdentity)

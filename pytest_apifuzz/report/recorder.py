@@ -9,7 +9,7 @@ from typing import Any
 from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.formats.markers import redacted_exchanges
 from pytest_apifuzz.report.grouping import CauseNames
-from pytest_apifuzz.report.identity import Identity
+from pytest_apifuzz.report.identity import BugIdentity
 from pytest_apifuzz.report.records import FindingRecord
 from pytest_apifuzz.report.triage import Triage
 from pytest_apifuzz.wire.credentials import Credentials
@@ -34,7 +34,7 @@ class Recorder:
     def add(self, finding: Finding, live: Mapping[str, Credentials] | None, values: Mapping[str, Any]) -> FindingRecord:
         """Returns a new record, or an earlier one that now stands for this finding too."""
         cause, seen = self._causes.name(finding, redacted_exchanges(finding.exchanges, self._redactor)[-1])
-        identity = Identity(cause, (seen,), unconfirmed=not finding.reproduced)
+        identity = BugIdentity(cause, (seen,), unconfirmed=not finding.reproduced)
         record = self._triage.judge(FindingRecord.of(finding, identity, self._redactor, live, values))
         if record.state != "ignored" and (ignored := self._ignored(record)):
             record = replace(record, state="ignored", excuse=ignored.excuse)

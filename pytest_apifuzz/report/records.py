@@ -17,7 +17,7 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
-from pytest_apifuzz.report.identity import Identity
+from pytest_apifuzz.report.identity import BugIdentity
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 
@@ -50,7 +50,7 @@ class FindingRecord:
     exchanges: tuple[Exchange, ...]
     replay: str
     """The text of its replay file."""
-    identity: Identity
+    identity: BugIdentity
     curl: str | None = None
     """A shell script, with the set-up."""
     state: State = "new"
@@ -65,7 +65,7 @@ class FindingRecord:
     def of(
         cls,
         finding: Finding,
-        identity: Identity,
+        identity: BugIdentity,
         redactor: Redactor,
         live: Mapping[str, Credentials] | None,
         values: Mapping[str, Any],

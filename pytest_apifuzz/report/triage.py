@@ -12,7 +12,7 @@ from pathlib import Path
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.replay.causes import IDENTITY
-from pytest_apifuzz.report.identity import Identity, Sighting
+from pytest_apifuzz.report.identity import BugIdentity, Sighting
 from pytest_apifuzz.report.records import FindingRecord, Results
 from pytest_apifuzz.scenario.model import Claim, Scenario
 from pytest_apifuzz.settings import CRASHES, IgnoreRule, Settings
@@ -26,7 +26,7 @@ class StoredBug:
     path: Path
     scenario: Scenario
     claim: Claim
-    identity: Identity | None
+    identity: BugIdentity | None
 
     @classmethod
     def read(cls, path: Path) -> StoredBug:
@@ -37,7 +37,7 @@ class StoredBug:
         if scenario.claim is None:
             raise UsageError(f"{path} has no `finding`, so it does not say which bug it stands for")
         try:
-            identity = Identity.of(scenario.claim)
+            identity = BugIdentity.of(scenario.claim)
         except ValueError:
             raise UsageError(
                 f"{path}: finding.check.{IDENTITY} is not as apifuzz wrote it; accept the bug anew"

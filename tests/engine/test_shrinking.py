@@ -48,7 +48,8 @@ def crashing(*conditions):
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_crash_shrinks_to_one_request(bug, phases):
     service = crashing(BUGS[bug][0])
-    findings = fuzz(service.document, service, phases=phases, cases=200, seed=len(phases)).findings
+    cases = 800 if bug == "a character" else 200  # Older versions of Hypothesis draw a NUL less often.
+    findings = fuzz(service.document, service, phases=phases, cases=cases, seed=len(phases)).findings
     assert [finding.exchanges[-1].request.json for finding in findings] == [BUGS[bug][1]]
 
 
