@@ -54,9 +54,7 @@ def _lines(scenario: Scenario, values: Mapping[str, Any], command: Callable[[Exc
                 request, body=request.body.replace(f'"~apifuzz~{name}~"'.encode(), f"~apifuzz~{name}~".encode())
             )
         line = command(Exchange(request, Response(0), step.identity))
-        line = re.sub(
-            r"(\"\$\{\w+\}\")''", r"\1", _PLACEHOLDER.sub(lambda it: f"'\"${{{_shell_name(it[1])}}}\"'", line)
-        )
+        line = _with_variables(line)
         yield from [line] if number == len(scenario.steps) else _set_up(step, line, variables)
         for name, save in step.save.items():
             example = _recorded(save, step.recorded or Response(0), variables)
@@ -64,6 +62,12 @@ def _lines(scenario: Scenario, values: Mapping[str, Any], command: Callable[[Exc
             numbers |= set() if isinstance(example, str) else {name}
         if step.delay:
             yield f"sleep {step.delay:g}"
+
+
+def _with_variables(quoted: str) -> str:
+    """Each placeholder stands within single quotes, which are closed around its variable."""
+    text = _PLACEHOLDER.sub(lambda found: f"'\"${{{_shell_name(found[1])}}}\"'", quoted)
+    return re.sub(r"(\"\$\{\w+\}\")''", r"\1", text)
 
 
 def _shell_name(name: str) -> str:
@@ -112,9 +116,7 @@ def _reader(save: Save, has_header: bool, variables: Mapping[str, Any]) -> tuple
     if save.header:
         code = f"re.search({json.dumps(f'(?im)^{re.escape(save.header)}: *(.*)')}, text)[1].strip()"
     elif save.json and (found := _FILTER.fullmatch(_path(save))):
-        wanted = _PLACEHOLDER.sub(
-            lambda it: f"'\"${{{_shell_name(it[1])}}}\"'", shlex.quote(str(variables[found["variable"]]))
-        )
+        wanted = _with_variables(shlex.quote(str(variables[found["variable"]])))
         items, key = f"json.loads({code}){_subscripts(found['list'][1:])}", _subscripts(found["key"])
         code = f"next(it for it in {items} if str(it{key}) == sys.argv[1]){_subscripts(found['rest'])}"
         arguments = [wanted]
