@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from pytest_apifuzz.engine.plans import Plan as Plan
     from pytest_apifuzz.engine.probe import Probe as Probe
     from pytest_apifuzz.engine.resource import Resource as Resource
-    from pytest_apifuzz.engine.resource import Unavailable as Unavailable
+    from pytest_apifuzz.engine.trial import Trial as Trial
+    from pytest_apifuzz.engine.trial import Unavailable as Unavailable
     from pytest_apifuzz.generate.fields import Field as Field
     from pytest_apifuzz.knowledge.processors import Offer as Offer
     from pytest_apifuzz.model.case import ABSENT as ABSENT
@@ -18,13 +19,23 @@ if TYPE_CHECKING:
     from pytest_apifuzz.model.case import Change as Change
     from pytest_apifuzz.model.refs import Played as Played
     from pytest_apifuzz.model.refs import Selector as Selector
+    from pytest_apifuzz.oracles.list_relations import Exceeds as Exceeds
+    from pytest_apifuzz.oracles.list_relations import Lacks as Lacks
+    from pytest_apifuzz.oracles.list_relations import Lists as Lists
+    from pytest_apifuzz.oracles.list_relations import Miscounts as Miscounts
+    from pytest_apifuzz.oracles.list_relations import Repeats as Repeats
+    from pytest_apifuzz.oracles.list_relations import Rows as Rows
+    from pytest_apifuzz.oracles.list_relations import SameItems as SameItems
+    from pytest_apifuzz.oracles.list_relations import Unsorted as Unsorted
     from pytest_apifuzz.oracles.model import Fault as Fault
     from pytest_apifuzz.oracles.model import Observation as Observation
     from pytest_apifuzz.oracles.relations import Accepted as Accepted
     from pytest_apifuzz.oracles.relations import AcceptedCopies as AcceptedCopies
     from pytest_apifuzz.oracles.relations import Differs as Differs
+    from pytest_apifuzz.oracles.relations import Matches as Matches
     from pytest_apifuzz.oracles.relations import Mentions as Mentions
     from pytest_apifuzz.oracles.relations import Refused as Refused
+    from pytest_apifuzz.oracles.relations import Relation as Relation
     from pytest_apifuzz.oracles.relations import Same as Same
     from pytest_apifuzz.oracles.relations import Shows as Shows
     from pytest_apifuzz.oracles.relations import Status as Status
@@ -35,13 +46,15 @@ if TYPE_CHECKING:
 _NAMES = {
     "engine.plans": "Plan",
     "engine.probe": "Probe",
-    "engine.resource": "Resource Unavailable",
+    "engine.resource": "Resource",
+    "engine.trial": "Trial Unavailable",
     "model.case": "ABSENT Case Change",
     "generate.fields": "Field",
     "knowledge.processors": "Offer",
     "model.refs": "Played Selector",
+    "oracles.list_relations": "Exceeds Lacks Lists Miscounts Repeats Rows SameItems Unsorted",
     "oracles.model": "Fault Observation",
-    "oracles.relations": "Accepted AcceptedCopies Differs Mentions Refused Same Shows Status",
+    "oracles.relations": "Accepted AcceptedCopies Differs Matches Mentions Refused Relation Same Shows Status",
     "plugin.extensions": "Extensions",
     "replay.player": "ReplayResult",
     "scenario.model": "Unique",

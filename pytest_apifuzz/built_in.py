@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from pytest_apifuzz.checks.auth_ignored import AuthIgnored
+from pytest_apifuzz.checks.broken_link import BrokenLink
 from pytest_apifuzz.checks.cross_user import CrossUser
+from pytest_apifuzz.checks.data_leak import DataLeak
+from pytest_apifuzz.checks.filtering import Filtering
 from pytest_apifuzz.checks.leaked_create import LeakedCreate
 from pytest_apifuzz.checks.lost_write import LostWrite
 from pytest_apifuzz.checks.mass_assignment import MassAssignment
+from pytest_apifuzz.checks.not_idempotent import NotIdempotent
+from pytest_apifuzz.checks.paging import Paging
+from pytest_apifuzz.checks.precondition_ignored import PreconditionIgnored
+from pytest_apifuzz.checks.race import Race
+from pytest_apifuzz.checks.refused_write import RefusedWrite
+from pytest_apifuzz.checks.side_effect import SideEffect
+from pytest_apifuzz.checks.sorting import Sorting
 from pytest_apifuzz.checks.use_after_delete import UseAfterDelete
 from pytest_apifuzz.checks.wrong_parent import WrongParent
 from pytest_apifuzz.engine.parts import Parts
@@ -29,11 +39,12 @@ def built_in_parts() -> Parts:
         strategies=[
             Examples(),
             Sweep(),
-            RunChecks("authentication", "sweep", share=0.4),
-            RunChecks("cross-user", "sweep", share=0.4),
-            RunChecks("mass-assignment", "sequences", share=1),
+            RunChecks("authentication", share=0.4, also_in="sweep"),
+            RunChecks("cross-user", share=0.4, also_in="sweep"),
+            RunChecks("mass-assignment", share=1),
             Conflicts(),
-            RunChecks("lifecycle", "sequences", share=1.4),
+            RunChecks("lifecycle", share=2),
+            RunChecks("lists", share=1),
             Sequences(),
             StoredValues(),
             Fuzz(),  # last, because it can use whatever budget the others leave
@@ -42,7 +53,7 @@ def built_in_parts() -> Parts:
         mutation_operators=list(BUILT_IN_OPERATORS),
         response_processors=list(BUILT_IN_PROCESSORS),
         sorters=list(BUILT_IN_SORTERS),
-        oracles=list(BUILT_IN_ORACLES),
+        oracles=[*BUILT_IN_ORACLES, DataLeak()],
         checks=[
             AuthIgnored(),
             CrossUser(),
@@ -51,5 +62,15 @@ def built_in_parts() -> Parts:
             UseAfterDelete(),
             LostWrite(),
             LeakedCreate(),
+            SideEffect(),
+            RefusedWrite(),
+            NotIdempotent(),
+            PreconditionIgnored(),
+            BrokenLink(),
+            DataLeak(),
+            Race(),
+            Paging(),
+            Filtering(),
+            Sorting(),
         ],
     )

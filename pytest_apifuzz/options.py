@@ -39,7 +39,7 @@ OPTIONS = {
     "transient": Option("STATUS,...", "statuses to retry before they count (default 502,503,504)", True),
     "cases": Option("N", "cases per operation (default 100)"),
     "time": Option("SECONDS", "instead, a budget for the whole run"),
-    "phases": Option("NAME,...", "of reach, sweep, fuzz, sequences (default all)", True),
+    "phases": Option("NAME,...", "of reach, sweep, checks, sequences, fuzz (default all)", True),
     "seed": Option("N", "the same seed gives the same requests"),
     "strategy": Option("NAME,...", "run these testing strategies instead of the default ones", True),
     "sorter": Option("NAME", "how operations are ordered while reaching them (default dynamic)"),

@@ -30,16 +30,21 @@ from pytest_apifuzz.settings_files import read_settings_file as read_settings_fi
 from pytest_apifuzz.settings_files import relative_to as relative_to
 from pytest_apifuzz.spelling import nearest as nearest
 
-Phase = Literal["reach", "sweep", "fuzz", "sequences"]
+Phase = Literal["reach", "sweep", "fuzz", "sequences", "checks"]
+Access = Literal["owner", "privileged", "signed-in", "public"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 DEFAULT_SETTLE = 2
 ORACLES = (
-    *("server-error", "no-response", "auth-ignored", "cross-user", "mass-assignment"),
-    *("use-after-delete", "leaked-create", "wrong-parent", "lost-write", "invalid-accepted", "valid-refused"),
+    *("server-error", "no-response", "auth-ignored", "data-leak", "cross-user", "mass-assignment"),
+    *("race", "use-after-delete", "leaked-create", "refused-write", "side-effect", "wrong-parent", "not-idempotent"),
+    *("precondition-ignored", "paging", "filtering", "sorting", "broken-link", "lost-write"),
+    *("invalid-accepted", "valid-refused"),
     *("response-schema", "response-format", "response-headers", "content-type", "undocumented-status"),
 )
 """The built-in oracles, the gravest first."""
 CRASHES = ORACLES[:2]
+ANSWER_ORACLES = (*CRASHES, *ORACLES[ORACLES.index("invalid-accepted") :])
+"""Those that a replay judges without a relation."""
 OPT_IN_ORACLES = ("valid-refused", "response-format")
 _LOCATIONS = ("path", "query", "header", "cookie", "body")
 
@@ -129,6 +134,27 @@ def _dotted(values: Mapping[str, Any]) -> dict[str, Any]:
     return rest | {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
 
 
+def _with_implied_phases(phases: tuple[str, ...]) -> tuple[str, ...]:
+    return (*phases, "checks") if "sequences" in phases and "checks" not in phases else phases
+
+
+def _operation_pattern(pattern: str) -> str:
+    if not re.fullmatch(r"\s*([A-Za-z]+|\*)\s+[/*]\S*\s*|\*", pattern):
+        raise ValueError(f'write {pattern!r} as a method and a path, such as "GET /users" or "* /items*"')
+    return pattern
+
+
+def plain_label(text: str) -> str:
+    """`METHOD /path`, however it was typed."""
+    method, _, path = " ".join(text.split()).partition(" ")
+    return f"{method.upper()} {path}" if path else text.strip()
+
+
+def names_operation(pattern: str, label: str) -> bool:
+    """`*` stands for any text."""
+    return bool(re.fullmatch(".*".join(map(re.escape, plain_label(pattern).split("*"))), plain_label(label)))
+
+
 _T = TypeVar("_T")
 Repeated = Annotated[tuple[_T, ...], BeforeValidator(_listed)]
 Words = Annotated[tuple[_T, ...], BeforeValidator(_comma_separated)]
@@ -187,7 +213,7 @@ class OperationSettings(_SettingsTable):
     """What one operation may override."""
 
     cases: PositiveInt = 100
-    phases: Words[Phase] = get_args(Phase)
+    phases: Annotated[Words[Phase], AfterValidator(_with_implied_phases)] = get_args(Phase)
     timeout: PositiveFloat = 10
     settle: NonNegativeFloat | None = None
     enable: Words[str] = ()
@@ -239,6 +265,7 @@ class Settings(OperationSettings):
     read_only: bool = False
     disposable: bool = False
     operations: Mapping[str, OperationSettings] = {}
+    access: Mapping[Annotated[str, AfterValidator(_operation_pattern)], Access] = {}
 
     min_reached: Annotated[float, Field(ge=0, le=100)] | None = None
     replay: Repeated[_Path] = ()
@@ -278,6 +305,12 @@ class Settings(OperationSettings):
         update["enable"] = self.enable + override.enable
         update["disable"] = tuple(name for name in self.disable if name not in override.enable) + override.disable
         return self.model_copy(update=update)
+
+    def access_to(self, label: str) -> Access | None:
+        """The last rule that matches wins."""
+        return next(
+            (rule for pattern, rule in reversed([*self.access.items()]) if names_operation(pattern, label)), None
+        )
 
     def selects(self, method: str, path: str) -> bool:
         """Whether this operation gets an item. One that is merely not included may still serve as set-up."""

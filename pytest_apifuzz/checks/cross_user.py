@@ -2,44 +2,148 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
-from pytest_apifuzz import Case, Plan, Played, Resource, Status, Unavailable
-from pytest_apifuzz.checks.auth_ignored import ABOUT_THE_ROUTE
-from pytest_apifuzz.checks.effects import takes_effect
-from pytest_apifuzz.lexicon import is_time, words
-from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS
+from pytest_apifuzz import Accepted, Case, Lists, Plan, Played, Resource, Same, Status, Unavailable
+from pytest_apifuzz.checks import privacy
+from pytest_apifuzz.checks.effects import Effect, effect_of, telling_write, views_of
+from pytest_apifuzz.checks.pages import Pages
+from pytest_apifuzz.checks.places import Pointer, name_of, values_in
+from pytest_apifuzz.lexicon import PEOPLE, words
+from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS, RECEIVING
+
+_MOST_REFERENCES = 3
+_OUTSIDERS: Final = ("other", "anonymous")
 
 
 class CrossUser:
-    """The second user can read or change a private resource of the first.
+    """The second user can read, list, change or refer to a private resource of the first, or breaks an access rule.
 
-    Private means: refused to an anonymous caller and, where there is a list, in the first user's but not in the
-    second's. Not reported for an empty answer, for one with fewer fields than the owner gets, or for a write that
-    changes nothing that the owner can see.
+    `privacy.py` says what is private. Not reported for an empty answer, for one with fewer fields than the owner gets,
+    or for a write that changes nothing that the owner can see.
     """
 
     name = strategy = "cross-user"
 
     def plans(self, resource: Resource) -> Iterator[Plan]:
-        if "other" not in resource.users or resource.operation.method in ABOUT_THE_ROUTE:
+        rule = resource.rule()
+        if "other" not in resource.users and rule in ("owner", "privileged"):
+            resource.note(f"the access rules that say {rule!r} are not checked: no second user is configured")
+        if "other" not in resource.users or resource.operation.method in privacy.ABOUT_THE_ROUTE:
             return
-        owned, theirs = resource.outermost(), _as_other(resource.request())
-        sent = resource.send(theirs)
-        if not sent[theirs].response.ok:
-            return
-        reads = resource.operation.safe or _shows_owners_data(sent[theirs], sent[owned.create()])
-        reads = reads and not (_is_empty(sent[theirs].response.json) or _is_public_view(resource, sent[theirs]))
-        writes = resource.role not in ("read", "query")
-        if (reads or writes) and resource.remembered(("private", owned.create()), lambda: _is_private(owned)):
-            changes = writes and _changes(resource, owned)
-            if changes or reads:
-                summary = f"the second user can {'change' if changes else 'read'} the first one's private resource"
-                yield Plan([theirs], bug_if=Status(theirs, 200, 299), summary=summary)
+        for way in (_privileged,) if rule == "privileged" else (_by_key, _by_list, _by_reference):
+            with suppress(Unavailable):
+                for plan in () if resource.has_finding(self.name) else way(resource):
+                    if rule not in ("signed-in", "public"):
+                        yield plan
 
 
-def _as_other(step: Case) -> Case:
-    return step.sent_as("other")
+def _privileged(resource: Resource) -> Iterator[Plan]:
+    theirs = resource.request().sent_as("other")
+    is_allowed = resource.send(theirs)[theirs].response.ok
+    resource.note_access("other", "allowed" if is_allowed else "refused")
+    if is_allowed:
+        yield Plan(
+            [theirs], bug_if=Status(theirs, 200, 299), summary="the second user is let in, though it is not privileged"
+        )
+
+
+def _by_key(resource: Resource) -> Iterator[Plan]:
+    owned, theirs = resource.outermost(), resource.request().sent_as("other")
+    sent = resource.send(theirs)
+    if not sent[theirs].response.ok:
+        if sent[theirs].response.status in (401, *privacy.FORBIDDEN):
+            resource.note_access("other", "refused")
+        return
+    reads = resource.operation.safe or _shows_owners_data(sent[theirs], sent[owned.create()])
+    reads = reads and not (_is_empty(sent[theirs].response.json) or _is_public_view(resource, sent[theirs]))
+    is_write, is_its_own = resource.role not in ("read", "query"), resource.role in ("read", "update", "delete")
+    effect = _effect(resource, owned) if is_write else None
+    done = ("changes it" if is_its_own else "acts on it") if effect else "reads it" if reads else None
+    resource.note_access("other", done or ("no effect" if is_write else "sees less"))
+    if not done or resource.rule() in ("signed-in", "public") or _is_open_on_purpose(resource, owned):
+        return
+    is_private = resource.rule() == "owner" or privacy.is_private(owned)
+    is_private = is_private or (resource.role in ("update", "delete") and privacy.cannot_be_read(resource))
+    if effect and (is_private or (is_its_own and privacy.guards_another_write(resource))):
+        yield effect.plan(f"the second user can change the first one's {'private ' * is_private}resource")
+    elif reads and is_private:
+        summary = "the second user can read the first one's private resource"
+        yield Plan([theirs], bug_if=Status(theirs, 200, 299), summary=summary)
+
+
+def _is_open_on_purpose(resource: Resource, owned: Resource) -> bool:
+    """The document asks for credentials to read the resource, but for none here."""
+    with suppress(Unavailable):
+        return resource.rule() is None and not resource.operation.secured and owned.read().operation.secured
+    return False
+
+
+def _by_list(resource: Resource) -> Iterator[Plan]:
+    if resource.role != "query":
+        return
+    item, is_ruled = resource.item(), resource.rule() == "owner"
+    if not (is_ruled or privacy.cannot_be_read(item)):
+        return
+    # A catalogue may show the titles of what it refuses to open. It would not deny that they exist.
+    may_show_some = not (is_ruled or privacy.ruled_private(item)) and privacy.read_refusal(item) == 403
+    found, create = list[Plan](), item.create()
+    read = item.read() if may_show_some else None
+    with resource.trial() as trial:
+        pages = Pages(resource, trial, [create])
+        if not (pages.knows_ours and pages.shown(pages.whole)):
+            return
+        given = {*trial[create].given.values()} & {*trial.send(read).shown.values()} if read else set()
+        for user in _OUTSIDERS[: 1 if resource.operation.secured else 2]:
+            with suppress(Unavailable):
+                walk = pages.walk(pages.request.sent_as(user), pages.long_size)
+                theirs = pages.item_of(create, walk)
+                is_shown = theirs is not None and given <= {*values_in(theirs).values()}
+                resource.note_access(user, "lists it" if is_shown else "sees less")
+                if is_shown and not found:
+                    who = "the second user's list" if user == "other" else "a stranger's list"
+                    summary = f"{who} shows the first one's private resource"
+                    found.append(
+                        Plan([create, *walk.pages], bug_if=Lists(pages.rows, walk.pages, create), summary=summary)
+                    )
+    yield from found
+
+
+def _by_reference(resource: Resource) -> Iterator[Plan]:
+    """The second user writes to what is its own, and names a resource of the first in the body."""
+    request = resource.request(full=True)
+    named = [(at, one) for at, one in resource.named_in(request).items() if at[0] == "body"]
+    in_path = [one.create() for at, one in resource.named_in(request).items() if at[0] != "body"]
+    for at, owned in named[:_MOST_REFERENCES] if resource.role not in ("read", "query") else ():
+        # Anyone may send money to an account, or give a task to a person.
+        is_open = (RECEIVING | PEOPLE - {"account"}).intersection(name_of(at[1:]))
+        if is_open or owned.create() in in_path or not privacy.cannot_be_read(owned):
+            continue
+        with suppress(Unavailable):
+            write = resource.afresh(request, user="other", keep=owned)
+            sent = resource.send(write)[write]
+            key = sent.sent.get(at)
+            # A server that ignores the field does not show it.
+            places = [
+                place for place, leaf in sent.shown.items() if leaf == key and name_of(place)[:1] == name_of(at[1:])[:1]
+            ]
+            if sent.succeeded and (
+                places or _shows_owners_data(sent, sent.needs[owned.create()]) or _looks_it_up(resource, write, at)
+            ):
+                resource.note_access("other", "refers to it")
+                bug_if = Accepted(write) & Same(write, write, places[0]) if places else Accepted(write)
+                field = next(field for field in resource.inputs(request, "body") if field.pointer == at)
+                summary = f"the second user can name the first one's private resource in {field.label}"
+                yield Plan([write], bug_if=bug_if, summary=summary, field=field.spelt)
+
+
+def _looks_it_up(resource: Resource, write: Case, at: Pointer) -> bool:
+    """Whether it refuses a key that nothing has."""
+    field = next((field for field in resource.inputs(write, "body") if field.pointer == at), None)
+    if not (field and (unknown := field.unique())):
+        return False
+    control = field.put(write, unknown)
+    return resource.send(control)[control].response.status // 100 == 4
 
 
 def _shows_owners_data(theirs: Played, owners: Played) -> bool:
@@ -65,67 +169,32 @@ def _is_public_view(resource: Resource, theirs: Played) -> bool:
     return mine.succeeded and (shown < whole or is_blank)
 
 
-def _is_private(owned: Resource) -> bool:
-    read = owned.request()
-    with suppress(Unavailable):
-        read = owned.read()
-    if owned.send(read := read.sent_as("anonymous"))[read].response.status not in (401, 403, 404):
-        return False
-    try:
-        mine, theirs = owned.listing(), _as_other(owned.listing())
-    except Unavailable:
-        return True
-    sent = owned.send(mine, theirs)
-    name, value = owned.key(sent)
-
-    def keys(listing: Case, *, anywhere: bool) -> set[str]:
-        return {str(leaf) for at, leaf in sent[listing].shown.items() if anywhere or at[-1:] in ((name,), ("id",))}
-
-    # A number may be anything but in a key's field.
-    anywhere = not str(value).isdecimal()
-    if str(value) in keys(theirs, anywhere=anywhere):
-        return False
-    # Ours may be on a later page. Then it is enough that the two lists have nothing in common.
-    first_page = keys(mine, anywhere=False)
-    is_apart = bool(first_page) and first_page.isdisjoint(keys(theirs, anywhere=False))
-    return is_apart or str(value) in keys(mine, anywhere=anywhere)
-
-
-def _changes(resource: Resource, owned: Resource) -> bool:
-    if (effect := takes_effect(resource, _as_other)) is not None:
-        return effect
+def _effect(resource: Resource, owned: Resource) -> Effect | None:
+    if write := telling_write(resource):
+        return effect_of(resource, write.sent_as("other"), [resource.read()])
     is_fuller = resource.request(full=True).values != resource.request().values
-    # On a new resource, since an action that has been taken once may change nothing the second time.
-    return any(_leaves_a_mark(owned.another(), full=full) for full in (False, True)[: 1 + is_fuller])
-
-
-def _leaves_a_mark(owned: Resource, *, full: bool) -> bool:
-    """Whether the second user's write changes the resource, or what the write's own path shows."""
-    write, views = _as_other(owned.request(full=full)), list[Case]()
-    for view in (owned.read, owned.view)[: 1 if owned.operation.route.rstrip("/").endswith("}") else 2]:
+    for full in (False, True)[: 1 + is_fuller]:
+        # On a new resource, since an action that has been taken once may change nothing the second time.
+        new = owned.another()
         with suppress(Unavailable):
-            views.append(view())
-    first, second, last = ([view.copy() for view in views] for _ in range(3))
-    with suppress(Unavailable):
-        sent = owned.send(*first, *second, write, *last)
-        if sent[write].succeeded and _hands_out_something(sent[write]):
-            return True
-        for reads in zip(first, second, last, strict=True) if sent[write].succeeded else ():
-            one, two, after = (sent[read].shown for read in reads)
-            # What differs between the first two reads changes by itself.
-            steady = [at for at in {*two, *after} if one.get(at) == two.get(at)]
-            if any(two.get(at) != after.get(at) and not is_time(two.get(at), after.get(at)) for at in steady):
-                return True
-    return False
+            write = new.request(full=full).sent_as("other")
+            if effect := effect_of(new, write, views_of(new)):
+                return effect
+            write = owned.another().request(full=full).sent_as("other")
+            if (handed_out := _handed_out(new.send(write)[write])) is not None:
+                return Effect([write], write, Same(write, write, handed_out))
+    return None
 
 
-def _hands_out_something(write: Played) -> bool:
-    """A new record's id, or a link or token. A 201 alone is no proof: some frameworks give it to any POST."""
+def _handed_out(write: Played) -> Pointer | None:
+    """Where it gives a new record's id, or a link or token. A 201 alone is no proof: some give it to any POST."""
     asked = write.exchange.request.path.split("/")
     given = {
         "".join(words(str(at[-1]))[-1:]): at
         for at, leaf in write.shown.items()
         if len(at) == 1 and leaf and str(leaf) not in asked
     }
-    is_new = write.response.status == 201 and ("id" in given or write.case.operation.route.endswith("s"))
-    return is_new or (write.response.status != 202 and not MEANS_OF_ACCESS.isdisjoint(given))
+    if write.response.status == 201 and ("id" in given or write.case.operation.route.endswith("s")):
+        return given.get("id", ())
+    means = (at for word, at in given.items() if word in MEANS_OF_ACCESS)
+    return next(means, None) if write.succeeded and write.response.status != 202 else None

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import and_
 from typing import Any
 
-from pytest_apifuzz import ABSENT, Case, Field, Played, Resource, Same, Unavailable
-from pytest_apifuzz.lexicon import WRAPPERS, words
-from pytest_apifuzz.lexicon.fields import NOT_EDITED, PROSE
-
-Pointer = tuple[str | int, ...]
+from pytest_apifuzz import (
+    ABSENT,
+    Accepted,
+    Case,
+    Differs,
+    Field,
+    Plan,
+    Played,
+    Refused,
+    Relation,
+    Resource,
+    Same,
+    Status,
+    Unavailable,
+)
+from pytest_apifuzz.checks.places import Pointer, changes_by_itself, name_of, place_in, record_place
+from pytest_apifuzz.lexicon import is_time, words
+from pytest_apifuzz.lexicon.fields import NOT_EDITED, PROSE, RESTRICTING, SET_BY_SERVER, WORKFLOW
 
 
 @dataclass(frozen=True)
@@ -24,24 +39,62 @@ class Edit:
     place: Pointer
 
 
+@dataclass(frozen=True)
+class Effect:
+    """A write between two reads, and the relation between the reads that shows what it did."""
+
+    steps: list[Case]
+    write: Case
+    relation: Relation
+
+    def plan(self, summary: str) -> Plan:
+        """It stops holding when the write is refused, and also when it is accepted and does nothing."""
+        bug_if, attempt = (
+            Status(self.write, 200, 299) & self.relation,
+            None if self.write is self.steps[-1] else self.write,
+        )
+        return Plan(self.steps, bug_if=bug_if, summary=summary, blames=self.write.operation, attempt=attempt)
+
+
 def edits(resource: Resource, update: Case, read: Played) -> list[Edit]:
     """For each field of the update that the read shows. Prose comes first, since no server overrules it."""
-    found, envelope = [], record_place(read.response.json)
+    found = []
     for field in resource.fields(update):
-        places = [(*wrapper, *field.pointer[1:]) for wrapper in ((), envelope)]
-        place = next((place for place in places if place in read.shown and 0 not in place), None)
-        if place and (new := _another(field, read.shown[place])) is not ABSENT:
+        place = place_in(read, field)
+        if place and place in read.shown and (new := another_value(field, read.shown[place])) is not ABSENT:
             found.append(Edit(field, new, field.put(update, new), place))
     return sorted(found, key=lambda edit: not is_prose(edit.field))
 
 
-def record_place(answer: Any) -> Pointer:
-    """Where the resource is in the answer: inside an envelope such as `{"data": ..., "requestId": ...}`, if any."""
-    if not isinstance(answer, dict) or "id" in answer:
-        return ()
-    objects = [key for key, value in answer.items() if isinstance(value, dict)]
-    wrappers = [key for key in objects if words(key) and WRAPPERS.issuperset(words(key))]
-    return tuple((wrappers or (objects if len(answer) <= 2 else []))[:1])
+def all_of(relations: Iterable[Relation]) -> Relation:
+    return reduce(and_, relations)
+
+
+def with_more_fields(resource: Resource) -> Resource:
+    """A new one whose fields are filled, and differ from their defaults, as far as the server allows."""
+    full = resource.another(full=True)
+    create = full.create()
+    for field in resource.fields(create):
+        now, default = (
+            create.get(field.pointer),
+            field.schema.flat.get("default", field.schema.main.flat.get("default")),
+        )
+        is_harmless = not (RESTRICTING | SET_BY_SERVER - WORKFLOW).intersection(words(field.name))
+        if isinstance(now, bool | int | str) and now == (default or type(now)()) and is_harmless:
+            create = create if (value := another_value(field, now)) is ABSENT else field.put(create, value)
+
+    def works(candidate: Resource) -> bool:
+        with suppress(Unavailable):
+            return candidate.send(step := candidate.create().copy(), counts=False)[step].succeeded
+        return False
+
+    candidates = [full.made_by(create), full] if create is not full.create() else [full]
+    for number, candidate in enumerate(candidates):
+        if resource.remembered(
+            ("can be created", create.operation, len(candidates) - number), partial(works, candidate)
+        ):
+            return candidate
+    return resource.another()
 
 
 def same_record(resource: Resource, read: Case, later: Case) -> Same:
@@ -49,22 +102,53 @@ def same_record(resource: Resource, read: Case, later: Case) -> Same:
     return Same(read, later, record_place(resource.success(read.operation).response.json))
 
 
-def takes_effect(resource: Resource, disguised: Callable[[Case], Case]) -> bool | None:
-    """Whether the update or delete under test, in disguise, changes what its owner reads. None if we cannot tell."""
+def views_of(resource: Resource) -> list[Case]:
+    """The reads that may show what the operation under test does: of the resource, and of its own path."""
+    views = []
+    for view in (resource.read, resource.view)[: 1 if resource.operation.route.rstrip("/").endswith("}") else 2]:
+        with suppress(Unavailable):
+            views.append(view())
+    return views
+
+
+def effect_of(resource: Resource, write: Case, views: Sequence[Case], *, refused: bool = False) -> Effect | None:
+    """What the owner's reads show of a write that is accepted or, if `refused`, of one that is not."""
+    first, second, last = ([view.copy() for view in views] for _ in range(3))
+    sent = resource.send(*first, *second, write, *last)
+    is_as_wanted = sent[write].response.status // 100 == 4 if refused else sent[write].succeeded
+    for one, two, after in zip(first, second, last, strict=True) if is_as_wanted else ():
+        steps, old, new = [two, write, after], sent[two].shown, sent[after].shown
+        if sent[two].succeeded != sent[after].succeeded and {sent[two].response.status, sent[after].response.status} & {
+            404,
+            410,
+        }:
+            there, gone = (two, after) if sent[two].succeeded else (after, two)
+            return Effect(steps, write, Accepted(there) & Refused(gone))
+        # What differs between the first two reads changes by itself.
+        steady = [at for at in {**old, **new} if sent[one].shown.get(at) == old.get(at)]
+        changed = [at for at in steady if old.get(at) != new.get(at) and not is_time(old.get(at), new.get(at))]
+        # A refusal may be counted or logged, so there it takes a mark of deletion.
+        changed = [at for at in changed if not refused or RESTRICTING.intersection(name_of(at))]
+        if changed and sent[two].succeeded and sent[after].succeeded:
+            at = min(changed, key=changes_by_itself)
+            return Effect(steps, write, Differs(two, after, at) | Differs(after, two, at))
+    return None
+
+
+def telling_write(resource: Resource) -> Case | None:
+    """The delete under test, or the update with a new value that a read shows. None for any other operation."""
     operation, is_item = resource.operation, resource.operation.route.rstrip("/").endswith("}")
-    is_part = resource.role == "action" and not is_item
-    if resource.role == "create" or is_part or (operation.method == "POST" and is_item):
+    if (
+        resource.role == "create"
+        or (resource.role == "action" and not is_item)
+        or (operation.method == "POST" and is_item)
+    ):
         return None
     with suppress(Unavailable):
-        before, after = resource.read(), resource.read()
-        first = resource.send(before)[before]
-        removes = resource.role == "delete" or operation.method == "DELETE"
-        changes = [] if removes else edits(resource, resource.request(), first)
-        if not first.succeeded or not (removes or changes):
-            return None
-        sent = resource.send(before, disguised(resource.request() if removes else changes[0].write), after)
-        place = record_place(first.response.json) if removes else changes[0].place
-        return bool(sent[after].at(place) != sent[before].at(place)) if sent[after].succeeded else removes
+        first = resource.send(read := resource.read())[read]
+        if resource.role == "delete" or operation.method == "DELETE":
+            return resource.request() if first.succeeded else None
+        return next((edit.write for edit in edits(resource, resource.request(), first) if first.succeeded), None)
     return None
 
 
@@ -78,7 +162,7 @@ def _is_free_text(field: Field) -> bool:
     return "string" in schema.types and not schema.flat.keys() & {"enum", "format", "pattern"}
 
 
-def _another(field: Field, old: Any) -> Any:
+def another_value(field: Field, old: Any) -> Any:
     """A valid value that no trimming, rounding or change of case turns into the old one."""
     name = words(field.name)
     if not name or name[-1] in NOT_EDITED:

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_apifuzz import Accepted, Case, Plan, Resource, Status
-from pytest_apifuzz.checks.effects import same_record, takes_effect
+from pytest_apifuzz import Accepted, Case, Plan, Resource
+from pytest_apifuzz.checks.effects import effect_of, same_record, telling_write
 
 
 class WrongParent:
@@ -29,6 +29,7 @@ class WrongParent:
                 summary = "the resource is also found under a parent that it does not belong to"
                 bug_if = Accepted(rightful) & same_record(resource, rightful, wrong)
                 yield Plan([rightful, wrong], bug_if=bug_if, summary=summary)
-        elif takes_effect(resource, misplaced):
-            summary = "the resource can be changed under a parent that it does not belong to"
-            yield Plan([wrong], bug_if=Status(wrong, 200, 299), summary=summary)
+        elif (write := telling_write(resource)) and (
+            effect := effect_of(resource, misplaced(write), [resource.read()])
+        ):
+            yield effect.plan("the resource can be changed under a parent that it does not belong to")

@@ -27,9 +27,17 @@ class Attack:
         self, probe: Probe, strategies: Sequence[Strategy], budget: Budget, progress: Callable[[str], None]
     ) -> None:
         self._probe, self._budget, self._progress = probe, budget, progress
-        names, phases = probe.settings.strategy, probe.settings.phases
-        chosen = [s for s in strategies if s.phase in phases and (not names or s.name in names)]
-        self._turns = [_Turn(s, getattr(s, "share", 1), getattr(s, "divides", None)) for s in chosen]
+        names, phases = probe.settings.strategy, set(probe.settings.phases)
+        chosen = [s for s in strategies if phases & {s.phase, getattr(s, "also_in", None)}]
+        self._turns = [
+            _Turn(strategy, self._share(strategy), getattr(strategy, "divides", None))
+            for strategy in chosen
+            if not names or strategy.name in names
+        ]
+
+    def _share(self, strategy: Strategy) -> float:
+        is_apart = getattr(strategy, "has_own_cases", False) and not self._probe.settings.time
+        return 0 if is_apart else getattr(strategy, "share", 1)
 
     def run(self, overlap: Overlap, more_probes: Callable[[], Sequence[Probe]]) -> None:
         """`more_probes` gives those for the other lanes."""
@@ -45,9 +53,9 @@ class Attack:
         probe.finish()
 
     def _waits_for_the_sweep(self, turn: _Turn) -> bool:
-        """A strategy that keeps one lane for long should start first. But a create's checks need its refusals."""
-        creates = self._probe.memory.routes.may_create(self._probe.operation)
-        return bool(turn.divides) or (creates and turn.strategy.name == "lifecycle")
+        """A strategy that keeps one lane for long should start first. But a write's checks need its refusals."""
+        writes = self._probe.operation.method in ("POST", "PUT", "PATCH")
+        return bool(turn.divides) or (writes and turn.strategy.name == "lifecycle")
 
     def _work_and_leave(self, probe: Probe, turns: Sequence[_Turn]) -> None:
         if probe.can_start():
@@ -74,7 +82,8 @@ class Attack:
 
     def _start(self, turn: _Turn, *, overlaps: bool) -> Budget:
         self._progress(f"{self._probe.operation.label}: {turn.strategy.name}")
-        budget = self._budget.share(turn.share / sum(other.share for other in self._turns if not other.budget))
+        shares = sum(other.share for other in self._turns if not other.budget)
+        budget = self._budget.share(turn.share / shares if turn.share else 1)
         if overlaps and not turn.divides:  # it keeps no other strategy waiting
             budget.time = self._budget.time
         return budget

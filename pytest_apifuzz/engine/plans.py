@@ -5,13 +5,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
-from typing import Protocol
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Protocol
 
+from pytest_apifuzz.engine.budget import Budget
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.engine.resource import Resource, Unavailable, sequence_of
+from pytest_apifuzz.engine.resource import Resource, sequence_of
 from pytest_apifuzz.engine.server.settling import Cached
+from pytest_apifuzz.engine.trial import Unavailable
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.model.case import Case
@@ -20,6 +22,8 @@ from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.oracles.relations import Relation, holds
 from pytest_apifuzz.settings import Phase
 from pytest_apifuzz.spec.model import Operation
+
+_MOST_FIRST_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,10 @@ class Plan:
     """By default, the operation of the last step."""
     settle: bool = False
     """Whether the relation must still hold when the writes have had time to become visible."""
+    attempt: Case | None = None
+    """A step before the last that a mended server may refuse. Otherwise a replay takes that for failed set-up."""
+    tries: int = 1
+    """For a bug that does not show each time: how often a replay tries."""
 
 
 class Check(Protocol):
@@ -50,13 +58,17 @@ class RunChecks:
     """The strategy that runs the checks which name it."""
 
     name: str
-    phase: Phase
     share: float
-    divides = False
+    phase: Phase = "checks"
+    also_in: Phase | None = None
+    """The phase that ran it in release 0.1, and still does."""
+    divides, has_own_cases = False, True
 
     def __call__(self, probe: Probe) -> None:
         mine = [check for check in probe.test.checks if getattr(check, "strategy", "lifecycle") == self.name]
         for check in mine if probe.reached else ():
+            if not probe.settings.time:  # No check takes cases from another, or from the sweep.
+                probe.budget = Budget(probe.settings.cases, probe.budget.time)
             if probe.settings.checks(check.name) and not probe.exhausted:
                 with suppress(Unavailable):
                     _run(check, probe)
@@ -86,7 +98,7 @@ def _run(check: Check, probe: Probe) -> None:
 
 def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
     case = sequence_of(plan.steps)
-    operation, named = plan.blames or case.operation, {*plan.bug_if.steps()}
+    operation, named = plan.blames or case.operation, {*plan.bug_if.steps(), *filter(None, [plan.attempt])}
     if not named <= {plan.steps[-1], *ancestry(case)}:
         raise UsageError(f"the check {fault.oracle!r} has a plan whose `bug_if` names a step that it does not send")
     if not probe.inquiry.wants(operation, fault):
@@ -96,25 +108,34 @@ def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
             probe.note(f"{fault.oracle} is not checked: requests cannot be sent at once, because {why}")
             return
 
-    def numbered(played: Played) -> Relation:
-        numbers = {step.case: number for number, step in enumerate(played.chain(), 1)}
-        return plan.bug_if.renamed({**numbers, plan.steps[-1]: len(numbers)}.__getitem__)
+    def numbers(played: Played) -> dict[Case, int]:
+        found = {step.case: number for number, step in enumerate(played.chain(), 1)}
+        return {**found, plan.steps[-1]: len(found)}
 
     def shows(played: Played) -> bool:
-        return holds(numbered(played), [step.exchange for step in played.chain()])
+        return holds(plan.bug_if.renamed(numbers(played).__getitem__), [step.exchange for step in played.chain()])
 
-    probe.tidy()
-    try:
-        played = probe.play(case, doubted=shows if plan.settle else None)
-    except Cached:
-        cause = f"{case.operation.label}, whose answers are cached for long"
-        probe.note(f"{fault.oracle} is not checked with {cause}; to wait for that, set `settle`")
-        return
-    if played:
-        probe.watch_sequence(played)
-    if played and shows(played):
-        needed = {earlier for step in named if isinstance(step, Case) for earlier in (step, *ancestry(step))}
-        spare = tuple(step for step in plan.steps[:-1] if step not in needed)
-        probe.inquiry.pursue(
-            Candidate(fault, played, shows, blamed=operation, settled=plan.settle, relation=numbered, spare=spare)
-        )
+    def stored(played: Played) -> dict[str, Any]:
+        more = {"settle": plan.settle, "attempt": plan.attempt and numbers(played)[plan.attempt]}
+        more["tries"] = plan.tries if plan.tries > 1 else None
+        relation = plan.bug_if.renamed(numbers(played).__getitem__)
+        return {"bug_if": relation.stored()} | {key: value for key, value in more.items() if value}
+
+    for _ in range(min(plan.tries, _MOST_FIRST_TRIES)):
+        probe.tidy()
+        try:
+            played = probe.play(case, doubted=shows if plan.settle else None)
+        except Cached:
+            cause = f"{case.operation.label}, whose answers are cached for long"
+            probe.note(f"{fault.oracle} is not checked with {cause}; to wait for that, set `settle`")
+            return
+        if played:
+            probe.watch_sequence(played)
+        if played and shows(played):
+            needed = {earlier for step in named if isinstance(step, Case) for earlier in (step, *ancestry(step))}
+            spare = tuple(step for step in plan.steps[:-1] if step not in needed)
+            candidate = Candidate(fault, played, shows, blamed=operation, relation=stored, spare=spare)
+            probe.inquiry.pursue(replace(candidate, tries=plan.tries))
+            return
+        if not played or probe.exhausted:
+            return

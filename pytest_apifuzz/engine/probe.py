@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Protocol, TypeVar, cast
@@ -148,7 +148,7 @@ class Probe:
         elif (
             (change.pointer[0] != "path" if change else same_path)
             and played.response.status in _REFUSALS
-            and self.operation.method in ("POST", "PUT")
+            and self.operation.method in ("POST", "PUT", "PATCH")
         ):
             self.test.refused.setdefault(gist(played.response), {}).setdefault(change.pointer if change else (), case)
         if len(sent) % _TIDY_EVERY == 0:
@@ -162,17 +162,23 @@ class Probe:
             self.inquiry.pursue(Candidate(fault, played, shows))
 
     def play(
-        self, case: Case, *, watching: bool = True, doubted: Callable[[Played], bool] | None = None
+        self,
+        case: Case,
+        *,
+        watching: bool = True,
+        doubted: Callable[[Played], bool] | None = None,
+        by: Callable[[Case], Played] | None = None,
     ) -> Played | None:
         """Send a case of any operation, without judging the answer. If `watching`, a crash of its set-up counts.
 
         While the answer is `doubted`, its reads are sent again, until the writes have had time to settle.
+        `by` is what `together` gave.
         """
         if self.test.time.hurried and not self._can_afford(case):
             self._is_too_slow = True
             return None
         try:
-            played = self._resources.play(case, self._origin, doubted, self._until)
+            played = by(case) if by else self._resources.play(case, self._origin, doubted, self._until)
         except (Forbidden, Unsendable):
             return None
         except Blocked as blocked:
@@ -184,6 +190,9 @@ class Probe:
         response = played.response
         self.test.patience -= 3 if response.failure == "timeout" or is_postponed(response) else response.truncated
         return played
+
+    def together(self) -> AbstractContextManager[Callable[[Case], Played]]:
+        return self._resources.together(self._origin, self._until)
 
     def prepare(self, case: Case) -> Played | None:
         """Send a case that only prepares a test, and so does not count as one."""
@@ -211,6 +220,8 @@ class Probe:
                 self.inquiry.pursue(replace(candidate, fault=fault, circumstance=circumstance))
 
     def watch_sequence(self, played: Played) -> None:
+        if played.case.copies > 1:
+            return  # Our own load causes no finding.
         if played.case.identity != "user":
             self.watch(played, f'it is sent as "{played.case.identity}"')
         elif played.case.after:

@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.server.provenance import is_fresh
+from pytest_apifuzz.engine.trial import Trial, Unavailable
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
-from pytest_apifuzz.knowledge.addressing import key_place, name_place, subject, whole_subject
+from pytest_apifuzz.knowledge.addressing import key_place, kind_of, name_place, subject, whole_subject
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, positions, shape, shared_variables
-from pytest_apifuzz.knowledge.variations import repeated
+from pytest_apifuzz.knowledge.variations import repeated, same_as
 from pytest_apifuzz.lexicon.sentences import SAYS_IGNORED
-from pytest_apifuzz.model.case import Case, Change, Pointer
-from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs, sent_by, substitute, unique_places
-from pytest_apifuzz.scenario.model import Unique
-from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.model.case import ADDRESS, Case, Change, Pointer
+from pytest_apifuzz.model.refs import (
+    Played,
+    Ref,
+    Selector,
+    ancestry,
+    prerequisites,
+    refs,
+    sent_by,
+    substitute,
+    unique_places,
+)
+from pytest_apifuzz.scenario.fill import below_base
+from pytest_apifuzz.scenario.model import Identity, Unique
+from pytest_apifuzz.settings import Access
+from pytest_apifuzz.spec.model import Operation, base_path
 
 Role = Literal["create", "read", "update", "delete", "query", "action"]
 _T = TypeVar("_T")
-
-
-class Unavailable(Exception):
-    """The API has no way to do that. It ends the check, for this operation, without a finding."""
 
 
 class Resource:
@@ -64,6 +75,10 @@ class Resource:
     def duplicate(self) -> Case:
         """A second create with the unique values of the first."""
         return repeated(self.create())
+
+    def again(self, step: Case) -> Case:
+        """The same request after that one, with the same unique values."""
+        return repeated(step)
 
     def read(self, of: Case | None = None) -> Case:
         """A read of this resource or, with `of`, of what that write stores."""
@@ -107,11 +122,38 @@ class Resource:
         """A read of the very path of the operation under test."""
         return self._read_at(len(shape(self.operation)))
 
+    def refusals(self) -> list[tuple[Pointer, Case]]:
+        """The writes that this test saw refused, each with its changed place. Each kind comes once before any twice."""
+        ranked = [pair for kind in self._probe.test.refused.values() for pair in enumerate(kind.items())]
+        return [refusal for _, refusal in sorted(ranked, key=lambda pair: pair[0])]
+
     def refused_creates(self) -> list[Case]:
-        """Those of this test that have new names. Each kind of refusal comes once before any comes twice."""
-        ranked = [(rank, case) for kind in self._probe.test.refused.values() for rank, case in enumerate(kind.values())]
-        cases = (case for _, case in sorted(ranked, key=lambda refusal: refusal[0]))
+        """Those of the `refusals` that have new names."""
+        cases = (case for _, case in self.refusals())
         return [c.copy() for c in cases if (names := unique_places(c)) and all(is_fresh(c.get(at)) for at in names)]
+
+    def follow(self, link: Ref, url: str) -> Case:
+        """A GET of a link that an answer gives. `url` is an example of it, which must lie on the target."""
+        base = self._probe.test.env.runner.transport.base
+        path = below_base(url, base).partition("?")[0]
+        reads = [op for op in self.operations if op.method == "GET" and op.route_pattern.fullmatch(path)]
+        is_ours = re.match(rf"({re.escape(base)}|{re.escape(base_path(base))}(?!//))/", url)
+        # Behind a proxy, a server's links to the list itself may name its public host.
+        if not ((is_ours or self.operation in reads) and re.fullmatch("[!-~]+", url)):
+            raise Unavailable
+        operation = min(reads, key=lambda read: len(read.path_names)) if reads else self.read().operation
+        headers = {location: self._request.values.get(location, {}) for location in ("header", "cookie")}
+        return Case(operation, headers).set(ADDRESS, link)
+
+    # Values that are known only when an earlier step has been sent
+
+    def shown_by(self, step: Case, at: Pointer | str, regex: str | None = None) -> Ref:
+        """What its answer has there, or in the header of that name. `regex` narrows a header to its first group."""
+        return Ref(step, Selector("header", (at,), regex=regex) if isinstance(at, str) else Selector("response", at))
+
+    def sent_by(self, step: Case, at: Pointer) -> Any:
+        """What it has there: for a unique value, the very one that is sent."""
+        return same_as(step, at) if isinstance(step.get(at), Unique) else step.get(at)
 
     # Other resources
 
@@ -123,6 +165,37 @@ class Resource:
         swaps[made] = substitute(richest if full else made, dict(swaps)).copy()
         request, fullest = (substitute(case, swaps) for case in (self._request, self._fullest))
         return type(self)(self._probe, swaps[made], request, fullest, self.role)
+
+    def made_by(self, create: Case) -> Resource:
+        """The one that this variant of its create makes."""
+        request, fullest = (substitute(case, {self.create(): create}) for case in (self._request, self._fullest))
+        return type(self)(self._probe, create, request, fullest, self.role)
+
+    def item(self) -> Resource:
+        """A new one of the kind that the list under test shows, beneath the same parents."""
+        kind, parents = kind_of(self.operation), {case.operation: case for case in ancestry(self._request)}
+        makers = [case.operation for case in self._request.after]
+        makers += [op for op in self._memory.routes.named_like(kind) if kind and kind_of(op) == kind]
+        maker = next((op for op in makers if self._memory.routes.may_create(op) and self._probe.reach(op)), None)
+        create = _given(self._memory.recipes.get(_given(maker)))[-1]
+        create = substitute(create, {old: parents.get(old.operation, old) for old in ancestry(create)}).copy()
+        return Resource(self._probe, create, self._request, self._fullest, "query")
+
+    def named_in(self, step: Case) -> dict[Pointer, Resource]:
+        """The run's own resources that the step names, by place."""
+        named = ((at, ref.case) for at, ref in refs(step) if ref.ours and self._memory.has_own_life(ref.case))
+        return {at: Resource(self._probe, made, self._request, self._fullest, "action") for at, made in named}
+
+    def afresh(self, step: Case, *, user: Identity = "user", keep: Resource | None = None) -> Case:
+        """The step on new resources, but for `keep`. The second user gets even their parents anew, as its own."""
+        kept = keep.create() if keep else None
+        direct = {ref.case for _, ref in refs(step) if ref.ours} | {*step.after}
+        nearest = direct.difference(*(ancestry(case) for case in direct))
+        swaps = {kept: kept} if kept else {}
+        for case in (case for case in ancestry(step) if case is not kept):
+            is_new = case in nearest or (user != "user" and not case.operation.safe)
+            swaps[case] = substitute(case, swaps).sent_as(user) if is_new else substitute(case, swaps)
+        return substitute(step, swaps).sent_as(user)
 
     def parent(self) -> Resource:
         """The one in the path, if this resource was made beneath it and the document does not call it ignored."""
@@ -154,8 +227,20 @@ class Resource:
 
     def fields(self, step: Case) -> list[Field]:
         """The fields of its body that a check may change: no key, credential or pinned value."""
-        fixed, body = self._probe.fixed_places(step), (f for f in fields_of(step) if f.pointer[0] == "body")
-        return [field for field in body if field.pointer not in fixed and not isinstance(step.get(field.pointer), Ref)]
+        return [field for field in self.inputs(step, "body") if not isinstance(step.get(field.pointer), Ref)]
+
+    def inputs(self, step: Case, *locations: str) -> list[Field]:
+        """Its fields in these locations, such as "query", whether it has them or not. No credential or pinned value."""
+        fixed = self._probe.fixed_places(step)
+        return [field for field in fields_of(step) if field.pointer[0] in locations and field.pointer not in fixed]
+
+    def rule(self, operation: Operation | None = None) -> Access | None:
+        """The user's access rule for an operation, by default for the one under test."""
+        return self._probe.settings.access_to((operation or self.operation).label)
+
+    def note_access(self, user: Identity, outcome: str) -> None:
+        """For the report's table of who could do what."""
+        self._memory.access.setdefault(self.operation, {})[user] = outcome
 
     def name(self, of: Case | None = None) -> Pointer:
         """Where the create has a unique value, by which a list shows the resource."""
@@ -211,6 +296,15 @@ class Resource:
         played = _given((self._probe.play if counts else self._probe.prepare)(sequence_of(steps)))
         self._probe.watch_sequence(played)
         return {step.case: step for step in played.chain()} | {steps[-1]: played}
+
+    @contextmanager
+    def trial(self) -> Iterator[Trial]:
+        """For steps that depend on the answers so far. `Unavailable` ends only the trial. Yield plans after it."""
+        self._probe.tidy()
+        with self._probe.together() as play, suppress(Unavailable):
+            yield (trial := Trial(self._probe, play))
+        for played in trial.watched:
+            self._probe.watch(played, "it follows an earlier answer")
 
     def _read_at(self, segments: int) -> Case:
         (read,) = _given(self._memory.routes.at(shape(self.operation)[:segments], "GET") or None)

@@ -309,6 +309,11 @@ class Run:
             return None
         return f"every secured operation refused the credentials: {secured[0].label} {self._blocker(secured[0])}"
 
+    def access(self, operation: Operation) -> dict[str, str]:
+        """What others than the first user could do, and the rule that says what they may."""
+        rule = self._settings.access_to(operation.label)
+        return self._memory.access.get(operation, {}) | ({"rule": rule} if rule else {})
+
     def passing(self) -> list[Scenario]:
         """A scenario that succeeded, for each selected operation that has one."""
         successes = self._memory.successes

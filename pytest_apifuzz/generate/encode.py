@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.generate.negotiation import accept_header
-from pytest_apifuzz.model.case import Case, Exact, Pointer, Verbatim, map_leaves
+from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Exact, Pointer, Verbatim, map_leaves
 from pytest_apifuzz.scenario.model import (
     Body,
     Expr,
@@ -125,6 +125,8 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
             headers.append((parameter.name, markers.restore(text)))
     if cookies:
         headers.append(("Cookie", markers.restore("; ".join(map("=".join, cookies)))))
+    if (address := case.get(ADDRESS)) is not ABSENT:
+        return address, headers
     sent = {name for name, *_ in query}
     fixed = [entry for entry in _fixed_query(case.operation) if entry.partition("=")[0] not in sent]
     query_text = "&".join([*fixed, *map("=".join, query)])

@@ -44,6 +44,8 @@ class Memory:
         self.successes: dict[Operation, Played] = {}
         self.facts: dict[Hashable, Any] = {}
         """What strategies and checks have found out and need not ask again."""
+        self.access: dict[Operation, dict[str, str]] = {}
+        """What the second user and a stranger could do."""
         self._answer_201: set[Operation] = set()
         self._addresses: dict[tuple[Case, str], list[tuple[Case, PathValues]]] = {}
         self._without_address: list[tuple[Case, str]] = []

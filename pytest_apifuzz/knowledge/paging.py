@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from pytest_apifuzz.lexicon import words
-from pytest_apifuzz.lexicon.fields import CURSORS, OFFSETS, PAGE_NUMBERS
+from pytest_apifuzz.lexicon.lists import CURSORS, OFFSETS, PAGE_NUMBERS
 from pytest_apifuzz.model.case import ABSENT, leaves
 from pytest_apifuzz.model.refs import Played
 

@@ -13,7 +13,8 @@ from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import common_length, destroys, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.lexicon import Words, words
-from pytest_apifuzz.lexicon.fields import PAGE_SIZES, RESTRICTING
+from pytest_apifuzz.lexicon.fields import RESTRICTING
+from pytest_apifuzz.lexicon.lists import PAGE_SIZES
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.scenario.model import Unique

@@ -81,5 +81,10 @@ def unwrapped(phrase: Words) -> Words:
     return phrase
 
 
+def is_date(value: object) -> bool:
+    """With or without a time of day."""
+    return isinstance(value, str) and bool(re.match(r"\d{4}-\d\d-\d\d($|[T ]\d)", value))
+
+
 def is_time(*values: object) -> bool:
     return all(isinstance(value, str) and _TIME.match(value) for value in values)

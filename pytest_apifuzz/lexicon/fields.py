@@ -16,6 +16,21 @@ SET_BY_SERVER = vocabulary(
 """Words for what is often fixed at creation, or changed only by an action or by somebody with more rights."""
 MEANS_OF_ACCESS = vocabulary("url link token")
 SELF_CHANGING = VERSIONS | vocabulary("last latest updated modified seen accessed timestamp time")
+DERIVED = vocabulary(
+    "slug key path url link handle display sort normalized canonical search full summary excerpt preview html total "
+    "count length size hash"
+)
+"""Words for what a server may work out anew from other fields, although a client can set it too."""
+POSITIONS = vocabulary("position rank order index sequence priority weight default primary active current")
+"""Words for what one resource has at the expense of its siblings."""
+WORKFLOW = vocabulary("status state stage verified approved reviewed published draft confirmed moderated valid read")
+"""Words for what an edit may take back on purpose."""
+OF_EDITS = vocabulary("edit update change write save history log event audit generation sequence activity request")
+"""Words for what counts or lists the writes themselves."""
+VERSION_NAMES = phrases("version revision rev etag lock_version row_version resource_version expected_version")
+IDEMPOTENCY_KEYS = phrases("idempotency_key idempotency_token idempotence_key")
+RECEIVING = vocabulary("to target destination dest recipient receiver payee beneficiary")
+"""Words for a resource of somebody else's that anyone may name."""
 SECRETS = vocabulary("password secret token")
 RESTRICTING = vocabulary(
     "archived disabled deleted closed locked paused draft restricted prohibit suspended blocked hidden dry must only"
@@ -39,10 +54,6 @@ THE_OTHERS = vocabulary("existing all other old missing previous first")
 # What a read shows
 
 SEARCHES = vocabulary("q query search keyword term")
-OFFSETS = phrases("offset skip start start_at start_index page[offset]")
-PAGE_NUMBERS = phrases("page page_number page_no page_num page_index")
-CURSORS = vocabulary("cursor after token marker")
-PAGE_SIZES = phrases("limit per_page page_size size max_results take top count")
 FIELD_SELECTORS = frozenset({"fields", "select", "omit", "mask", "projection", "columns", "attributes"})
 
 # How long the server waits

@@ -9,6 +9,14 @@ from pytest_apifuzz.lexicon import KEYS, vocabulary
 NO_HINT = KEYS | vocabulary("the of a an to for in is be or and this that with by as on it if new get list")
 SAYS_FIXED = re.compile(r"ignor|immutable|read.?only|only|can.?not|can't|not be|creation", re.IGNORECASE)
 SAYS_IGNORED = re.compile(r"\b(ignored|unused|not used)\b", re.IGNORECASE)
+SAYS_NULL_CLEARS = re.compile(
+    r"null\b.{0,40}\b(clear|remov|unset|delet|reset)|(clear|remov|unset)\w*\b.{0,40}null", re.I
+)
+SAYS_UNCHANGED = re.compile(r"unchanged|ignor|\bkeeps?\b|\bkept\b|no change|not (be )?(changed|updated)", re.IGNORECASE)
+SAYS_RECOMPUTED = re.compile(
+    r"reset|back to|revert|recalcul|recomput|regenerat|derived|computed|automatic|replaces", re.I
+)
+SAYS_GUARDS_VERSION = re.compile(r"optimistic|concurren|\block|stale|must (match|equal)|current version|conflict", re.I)
 SAYS_IT_WAITS = re.compile(
     r"long[ _-]?poll|hanging get|blocking (call|query|request|read|operation|endpoint)|server[ -]sent|web ?socket"
     r"|(?<!not )(?<!n't )(?<!never )(?<!without )\b(a?wait|block|hang|sleep|paus)(e?s|e|ing)?\b"

@@ -79,6 +79,8 @@ def set_up_failure(scenario: Scenario, execution: Execution) -> str | None:
         live, expected = exchange.response, step.recorded.status if step.recorded else 0
         if live.failure:
             return f"set-up failed: earlier step {number} got no answer ({live.note or live.failure})"
+        if scenario.claim and scenario.claim.attempt == number and live.status // 100 == 4:
+            continue
         if expected and expected // 100 != live.status // 100:
             return f"set-up failed: earlier step {number} got {live.status}, not {expected}"
         # Without a recording, a finding's oracle decides: some bugs are what a refused step leaves behind.

@@ -13,6 +13,8 @@ from pytest_apifuzz.spec.model import Content, Operation
 
 Pointer = tuple[str | int, ...]
 """A place in a case's values: `("query", "limit")`, `("body", "tags", 0)`, or `("body",)` for the whole body."""
+ADDRESS: Pointer = ("address",)
+"""A value in this place is a link that the server gave. It is sent instead of the path and the query."""
 _CONTAINERS = (dict, list)
 
 

@@ -31,6 +31,8 @@ class Selector:
     """In place of the pointer's list position: the item whose named field has this value."""
     parts: tuple[Any, ...] = ()
     """For the source `parts`: one constant, or texts and other selectors that are joined into one text."""
+    regex: str | None = None
+    """Narrows a header to its first group."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class Played:
     def _from(self, response: Response, selector: Selector) -> Any:
         if selector.source != "response":
             text = response.header(str(selector.pointer[0]))
+            if text and selector.regex:
+                return (found := re.search(selector.regex, text)) and found[1]
             if text is None or selector.source == "header":
                 return text
             segment = re.search(LAST_SEGMENT, text)

@@ -6,7 +6,6 @@ replaying. Another writes the same questions as Java.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -15,8 +14,8 @@ from urllib.parse import parse_qsl
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves
-from pytest_apifuzz.scenario.fill import compiled_path, extract
-from pytest_apifuzz.scenario.model import Claim, Exchange, Save
+from pytest_apifuzz.scenario.fill import compiled_path, select
+from pytest_apifuzz.scenario.model import Claim, Exchange
 from pytest_apifuzz.scenario.templates import json_path
 from pytest_apifuzz.wire.messages import Response
 
@@ -24,7 +23,10 @@ StepName = Case | int
 """A case in a plan. In a replay file, the step's number, counted from 1."""
 Place = Pointer | str
 """In a JSON body: a pointer such as `("items", 0)`, or a JSONPath."""
+LAST = -1
+"""Stands for the last step, in the relation of a fault that one answer shows."""
 _Truth = TypeVar("_Truth")
+_ONE_STEP, _SEVERAL_STEPS = ("step", "other"), ("pages", "others")
 _FORMAT_1_ORACLES = (
     *("use-after-delete", "leaked-create", "wrong-parent", "lost-write"),
     *("mass-assignment", "auth-ignored", "cross-user"),
@@ -41,6 +43,7 @@ class Reader(Protocol[_Truth]):
         """False if either is missing."""
 
     def contains(self, step: Any, value: Any) -> _Truth: ...
+    def computed(self, relation: Computed) -> _Truth: ...
     def all_of(self, parts: Iterable[_Truth]) -> _Truth: ...
     def any_of(self, parts: Iterable[_Truth]) -> _Truth: ...
     def negated(self, part: _Truth) -> _Truth: ...
@@ -80,15 +83,19 @@ class Relation:
         return Not((self,))
 
     def steps(self) -> Iterator[StepName]:
-        yield from (getattr(self, name) for name in ("step", "other") if hasattr(self, name))
+        yield from (getattr(self, name) for name in _ONE_STEP if hasattr(self, name))
+        yield from (step for name in _SEVERAL_STEPS for step in getattr(self, name, ()))
 
     def renamed(self, name: Callable[[Any], StepName]) -> Relation:
-        return replace(self, **{key: name(getattr(self, key)) for key in ("step", "other") if hasattr(self, key)})
+        names: dict[str, Any] = {key: name(getattr(self, key)) for key in _ONE_STEP if hasattr(self, key)}
+        names |= {key: [*map(name, getattr(self, key))] for key in _SEVERAL_STEPS if hasattr(self, key)}
+        return replace(self, **names)
 
     def stored(self) -> dict[str, Any]:
         """As a replay file has it. Its steps must be numbers."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {self._key: given | ({"at": _path(given["at"])} if "at" in given else {})}
+        given |= {name: value.stored() for name, value in given.items() if hasattr(value, "stored")}
+        return {self._key: given | ({"at": path_of(given["at"])} if "at" in given else {})}
 
     @staticmethod
     def read(stored: Mapping[str, Any]) -> Relation:
@@ -149,7 +156,7 @@ class Shows(Relation):
     value: Any
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
-        equal = reader.equal(reader.shown(self.step, _path(self.at)), reader.constant(self.value))
+        equal = reader.equal(reader.shown(self.step, path_of(self.at)), reader.constant(self.value))
         return reader.all_of([reader.status(self.step, 200, 299), equal])
 
 
@@ -162,7 +169,7 @@ class Same(Relation):
     at: Place = ()
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
-        equal = reader.equal(*(reader.shown(step, _path(self.at)) for step in self.steps()))
+        equal = reader.equal(*(reader.shown(step, path_of(self.at)) for step in self.steps()))
         return reader.all_of([*(reader.status(step, 200, 299) for step in self.steps()), equal])
 
 
@@ -188,8 +195,37 @@ class Mentions(Relation):
     at: Place
 
     def ask(self, reader: Reader[_Truth]) -> _Truth:
-        contains = reader.contains(self.step, reader.sent(self.other, _path(self.at)))
+        contains = reader.contains(self.step, reader.sent(self.other, path_of(self.at)))
         return reader.all_of([reader.status(self.step, 200, 299), contains])
+
+
+@dataclass(frozen=True)
+class Computed(Relation):
+    """One that takes more than a reader's questions. Only Python judges it, so the Java writers leave it out."""
+
+    def ask(self, reader: Reader[_Truth]) -> _Truth:
+        return reader.computed(self)
+
+    def holds(self, answers: Answers) -> bool:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Matches(Computed):
+    """The step's answer has a value, there or beneath, in which this regular expression is found."""
+
+    step: StepName
+    at: Place
+    pattern: str
+
+    def holds(self, answers: Answers) -> bool:
+        response = answers.response(self.step)
+        is_structured = isinstance(response.json, dict | list)
+        found = compiled_path(path_of(self.at)).findall(response.json) if is_structured else [response.text]
+        try:
+            return any(re.search(self.pattern, str(leaf)) for _, leaf in leaves(found) if leaf is not None)
+        except re.error as error:
+            raise UsageError(f"{self.pattern!r} is not a regular expression: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -221,7 +257,7 @@ class Not(_Combination):
         return reader.negated(All(self.parts).ask(reader))
 
 
-def _path(at: Place) -> str:
+def path_of(at: Place) -> str:
     return at if isinstance(at, str) else json_path(at)
 
 
@@ -233,7 +269,7 @@ def relation_of(claim: Claim, steps: int) -> Relation:
     """Raises `LookupError`, `TypeError`, `ValueError` or `AttributeError` for a check that is malformed."""
     check = claim.check
     if "bug_if" in check:
-        return Relation.read(check["bug_if"])
+        return Relation.read(check["bug_if"]).renamed(lambda step: steps if step == LAST else step)
     # Format 1 had a fixed list of conditions, and the last step had to succeed.
     parts: list[Relation] = [Status(steps, 200, 299), *map(Accepted, check.get("accepted", ()))]
     parts += [*map(Refused, check.get("refused", ())), *(Shows(**shown) for shown in check.get("shows", ()))]
@@ -248,29 +284,40 @@ def relation_of(claim: Claim, steps: int) -> Relation:
 
 def holds(relation: Relation, exchanges: Sequence[Exchange]) -> bool:
     """For a relation whose steps are numbers."""
-    return relation.ask(_Exchanges(dict(enumerate(exchanges, 1))))
+    return holds_for(relation, dict(enumerate(exchanges, 1)))
+
+
+def holds_for(relation: Relation, exchanges: Mapping[Any, Exchange]) -> bool:
+    return relation.ask(Answers(exchanges))
 
 
 @dataclass(frozen=True)
-class _Exchanges:
-    by_number: Mapping[int, Exchange]
+class Answers:
+    """The reader that judges exchanges."""
 
-    def status(self, step: int, low: int, high: int) -> bool:
-        return low <= self.by_number[step].response.status <= high
+    by_step: Mapping[StepName, Exchange]
 
-    def accepted_copies(self, step: int, at_least: int) -> bool:
-        statuses = self.by_number[step].statuses or [self.by_number[step].response.status]
+    def response(self, step: StepName) -> Response:
+        return self.by_step[step].response
+
+    def computed(self, relation: Computed) -> bool:
+        return relation.holds(self)
+
+    def status(self, step: StepName, low: int, high: int) -> bool:
+        return low <= self.by_step[step].response.status <= high
+
+    def accepted_copies(self, step: StepName, at_least: int) -> bool:
+        statuses = self.by_step[step].statuses or [self.by_step[step].response.status]
         return sum(status // 100 == 2 and status != 202 for status in statuses) >= at_least
 
-    def shown(self, step: int, path: str) -> Any:
-        response = self.by_number[step].response
-        return response.body if path == "$" and response.json is None else _at(response, path)
+    def shown(self, step: StepName, path: str) -> Any:
+        response = self.by_step[step].response
+        return response.body if path == "$" and response.json is None else value_at(response.json, path)
 
-    def sent(self, step: int, path: str) -> Any:
-        request = self.by_number[step].request
+    def sent(self, step: StepName, path: str) -> Any:
+        request = self.by_step[step].request
         is_form = request.media_type == "application/x-www-form-urlencoded"
-        body = json.dumps(dict(parse_qsl(request.text))).encode() if is_form else request.body
-        return _at(Response(200, body=body), path)
+        return value_at(dict(parse_qsl(request.text)) if is_form else request.json, path)
 
     def constant(self, value: Any) -> Any:
         return value
@@ -278,8 +325,8 @@ class _Exchanges:
     def equal(self, one: Any, other: Any) -> bool:
         return one is not ABSENT and one == other and isinstance(one, bool) == isinstance(other, bool)
 
-    def contains(self, step: int, value: Any) -> bool:
-        return any(self.equal(value, shown) for _, shown in leaves(self.by_number[step].response.json))
+    def contains(self, step: StepName, value: Any) -> bool:
+        return any(self.equal(value, shown) for _, shown in leaves(self.by_step[step].response.json))
 
     def all_of(self, parts: Iterable[bool]) -> bool:
         return all(parts)
@@ -291,8 +338,9 @@ class _Exchanges:
         return not part
 
 
-def _at(response: Response, path: str) -> Any:
+def value_at(data: Any, path: str) -> Any:
+    """`ABSENT` for null too."""
     try:
-        return extract(Save(json=path), response, {})
+        return select(path, data)
     except LookupError:
         return ABSENT

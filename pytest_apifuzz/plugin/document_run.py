@@ -96,7 +96,9 @@ class DocumentRun:
         outcome = self._run.test(operation, Environment(runner, fixtures.values, isolate, lasting, in_process))
 
         left_out = self._process.count > 1 and runs_last(operation)
-        record = replace(self._shown(outcome), fuzzed=outcome.tested, ran=not left_out)
+        record = replace(
+            self._shown(outcome), fuzzed=outcome.tested, ran=not left_out, access=self._run.access(operation)
+        )
         self._news.merge(Results(operations={operation.label: record}))
         with suppress(DocumentDefect):  # then it is the blocker
             self._news.notes += [f"left out of {operation.label}: {defect}" for defect in operation.inputs.defects]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.settings import Settings, names_operation
 from pytest_apifuzz.spec.model import Api, Operation
 
 
@@ -16,6 +16,9 @@ def unused_settings(settings: Settings, api: Api, is_meant: Callable[[str], bool
     if is_meant("exclude"):
         for pattern in settings.idle_exclusions([(operation.method, operation.path) for operation in api.operations]):
             yield f"exclude {pattern!r} matches no path and no 'METHOD /path' of the document"
+    for pattern in settings.access if is_meant("access") else ():
+        if not any(names_operation(pattern, operation.label) for operation in api.operations):
+            yield f"the access rule {pattern!r} matches no 'METHOD /path' of the document"
     for key, values in ("pinned", settings.pinned), ("values", settings.values):
         if values and is_meant(key):
             yield from _idle_names(key, values, api.operations, "the document")

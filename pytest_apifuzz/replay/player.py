@@ -111,7 +111,8 @@ def play(
             "user": with_cookie_jar(runner.credentials["user"], runner.redactor),
         }
 
-    cleans = settings.clean_up or (kind == "trace" and api is not None and not settings.verbatim)
+    tries = first.claim.tries if first.claim else 1
+    cleans = settings.clean_up or tries > 1 or (kind == "trace" and api is not None and not settings.verbatim)
     created = Creations(runner, api)
     with _noting_leftovers(created, result.notes, cleans=cleans), ExitStack() as stack:
         log = NetworkLog(path, settings, runner.redactor, lambda why: result.notes.append(f"No network log: {why}."))
@@ -126,6 +127,10 @@ def play(
             if not session.play(below(runner.transport.base, scenario)):
                 break
             created.limit(deleting=cleans)
+        for _ in range(1, tries):
+            if result.verdict == "fixed":
+                created.delete_all()
+                session.try_again(below(runner.transport.base, first))
     result.exchanges, result.network_log = list(session.latest), log.path if log.is_whole else None
     result.reason = runner.redactor.text(result.reason)
     result.failure = (failure := _failure(result, expect)) and runner.redactor.text(failure)
@@ -209,6 +214,13 @@ class _Session:
             if self.kind != "trace" or not rest:
                 return True
             scenario = Scenario(rest, base=scenario.base)
+
+    def try_again(self, scenario: Scenario) -> None:
+        """For a bug that does not show each time. Only the last try is kept."""
+        self.latest.clear()
+        self._carried.clear()
+        self.result.drift, self.result.drifted = [], 0
+        self._run(scenario)
 
     def _run(self, scenario: Scenario) -> Execution:
         result = self.result

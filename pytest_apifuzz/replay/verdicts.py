@@ -17,9 +17,9 @@ from pytest_apifuzz.oracles.outages import crashed, is_declined, is_failed_fetch
 from pytest_apifuzz.oracles.relations import is_judged_by_relation
 from pytest_apifuzz.oracles.verdict import bug_is_there
 from pytest_apifuzz.scenario.guards import operation_for
-from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Scenario, Step
+from pytest_apifuzz.scenario.model import Claim, Exchange, Execution, Expr, Scenario, Step
 from pytest_apifuzz.scenario.pacing import is_postponed, retry_after
-from pytest_apifuzz.settings import ORACLES, OperationSettings, nearest
+from pytest_apifuzz.settings import ANSWER_ORACLES, ORACLES, OperationSettings, nearest
 from pytest_apifuzz.spec.model import Api, base_path
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Response
@@ -73,9 +73,13 @@ def _judge_finding(
     oracles: Sequence[Oracle],
 ) -> tuple[Verdict, str]:
     pairs = list(zip(scenario.steps, execution.exchanges, strict=False))
-    for step, exchange in pairs[: len(scenario.steps) - 1]:
+    for number, (step, exchange) in enumerate(pairs[: len(scenario.steps) - 1], 1):
+        if number == claim.attempt and _is_turned_down(exchange, credentials):
+            continue
         if problem := _silence(exchange) or _refusal(step, exchange, credentials) or _departure(step, exchange):
             return "inconclusive", f"set-up failed: {problem}"
+    if claim.oracle == "broken-link" and len(pairs) == len(scenario.steps) - 1 and _lacks_link(scenario, execution):
+        return "fixed", f"{_answered(pairs[-1][1])}, and gave no link"
     if execution.stopped or len(pairs) < len(scenario.steps):
         return "inconclusive", execution.stopped or "not every request was sent"
 
@@ -104,6 +108,18 @@ def _judge_finding(
     return "fixed", _answered(last)
 
 
+def _is_turned_down(attempt: Exchange, credentials: Mapping[str, Credentials]) -> bool:
+    """For its own sake, and not for want of credentials or because the server is busy."""
+    status, needs_credentials = attempt.response.status, attempt.identity in ("user", "other")
+    is_unknown = (needs_credentials and status == 401) or (attempt.identity == "other" and not credentials["other"])
+    return status // 100 == 4 and not is_unknown and not is_postponed(attempt.response)
+
+
+def _lacks_link(scenario: Scenario, execution: Execution) -> bool:
+    link = scenario.steps[-1].target
+    return bool(execution.exchanges) and isinstance(link, Expr) and link.source not in execution.variables
+
+
 def _is_there(
     claim: Claim, step: Step, execution: Execution, api: Api | None, oracles: Sequence[Oracle]
 ) -> bool | None:
@@ -115,7 +131,7 @@ def _is_there(
         return last.response.ok
     if claim.oracle not in ORACLES and "checker" in claim.check:
         return last.response.status == claim.check.get("status")  # RESTler's own test of a reproduction.
-    if claim.oracle not in ORACLES:
+    if claim.oracle not in ANSWER_ORACLES:  # A user's own may have the name of a built-in check.
         return _ask_again(oracles, claim, step, last, api)
     documented = api is not None and claim.operation in api.by_label
     if claim.oracle in _CONTRACT and has_masked_value(claim.check) and not documented:

@@ -10,12 +10,21 @@ from types import MappingProxyType
 from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.causes import causes_of, site_of
 from pytest_apifuzz.report.records import FindingRecord
-from pytest_apifuzz.report.text import SENDERS, counted, message_lines, printable, request_line, shown_path, status_line
+from pytest_apifuzz.report.text import (
+    SENDERS,
+    counted,
+    message_lines,
+    printable,
+    request_line,
+    shorten,
+    shown_path,
+    status_line,
+)
 from pytest_apifuzz.report.triage import rule_for
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.wire.messages import Response
 
-_BODY_BYTES = 600
+_BODY_BYTES, _STEP_CHARACTERS = 600, 200
 _CURL_CHARACTERS = 2000
 
 
@@ -69,9 +78,18 @@ def _statuses(seen: Exchange) -> str:
     return f"{len(seen.statuses)} copies got {copies}" if copies else status_line(seen.response)
 
 
+def _step_lines(seen: Exchange, is_compared: bool) -> list[str]:
+    """Of a step that a check compares, the reader needs what a write said or what a read showed."""
+    sender = "" if seen.identity == "user" else f" ({SENDERS[seen.identity]})"
+    is_write = seen.request.method != "GET"
+    body = " ".join((seen.request if is_write else seen.response).text[: 4 * _STEP_CHARACTERS].split())
+    shown = [f"  {'sends' if is_write else 'shows'} {shorten(body, _STEP_CHARACTERS)}"] if is_compared and body else []
+    return [f"{request_line(seen.request, 120)}{sender} -> {_statuses(seen)}", *shown]
+
+
 def example_lines(finding: FindingRecord) -> list[str]:
     *earlier, last = finding.exchanges
-    steps = [f"{request_line(seen.request, 120)} -> {_statuses(seen)}" for seen in earlier]
+    steps = [line for number, seen in enumerate(earlier, 1) for line in _step_lines(seen, number in finding.compared)]
     return [*_section("Changed", finding.changes), *_section("After", steps), *exchange_lines(last)]
 
 

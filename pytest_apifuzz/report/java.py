@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 from pytest_apifuzz.errors import Unsendable
@@ -37,6 +38,8 @@ def render(scenario: Scenario, flavor: Flavor, name: str) -> str:
     lines = [f"Object {source.names[key]} = {_initial(value)};" for key, value in scenario.variables.items()]
     lines += [f"Object {source.names[key]};" for key in dict.fromkeys(saved) if key not in scenario.variables]
     for number, step in enumerate(scenario.steps, 1):
+        # Its status says whether the bug is there, so it is no set-up.
+        step = replace(step, recorded=None) if scenario.claim and number == scenario.claim.attempt else step
         lines += ["", *source.statements(step, f"step{number}", last=number == len(scenario.steps))]
     claim = scenario.claim
     lines += final_checks(scenario)

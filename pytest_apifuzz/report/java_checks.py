@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.formats.markers import has_masked_value
-from pytest_apifuzz.oracles.relations import is_judged_by_relation, relation_of
+from pytest_apifuzz.oracles.relations import Computed, is_judged_by_relation, relation_of
 from pytest_apifuzz.oracles.violations import ANY_KEY
 from pytest_apifuzz.report.java_syntax import literal
 from pytest_apifuzz.scenario.model import Claim, Scenario
@@ -67,6 +67,9 @@ class _Java:
 
     def contains(self, step: int, value: str) -> str:
         return f"holds({self.shown(step, '$..*')}, {value})"
+
+    def computed(self, relation: Computed) -> str:
+        raise Unsendable("the Java tests neither compare the items of lists nor search answers for leaks")
 
     def all_of(self, parts: Iterable[str]) -> str:
         return "(" + "\n        && ".join(dict.fromkeys(parts)) + ")"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_apifuzz.report import text
+from pytest_apifuzz.report import access, text
 from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.coverage import measures, status_levels, totals
 from pytest_apifuzz.report.failure import replay_command
@@ -76,6 +76,7 @@ def render(results: Results, folder: Path) -> str:
         replay_file=lambda finding: text.shown_path(folder / finding.file),
         rule_for=rule_for,
         status_levels=status_levels,
+        access=access,
         text=text,
         Level=Level,
     )

@@ -17,8 +17,9 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
+from pytest_apifuzz.oracles.relations import relation_of
 from pytest_apifuzz.report.identity import BugIdentity
-from pytest_apifuzz.scenario.model import Exchange, Scenario
+from pytest_apifuzz.scenario.model import Claim, Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 
 if TYPE_CHECKING:
@@ -60,6 +61,10 @@ class FindingRecord:
     """Whether the user's requests were sent with headers or cookies that its exchanges do not show."""
     signature: str = ""
     """For a field that breaks its schema, its name in the document: `User.email`."""
+    attempt: int | None = None
+    """The number of that request, if reads follow it."""
+    compared: tuple[int, ...] = ()
+    """The numbers of the requests whose answers a check compares."""
 
     @classmethod
     def of(
@@ -82,6 +87,8 @@ class FindingRecord:
             field=claim.field and redactor.text(claim.field),
             changes=tuple(map(redactor.text, finding.changes)),
             signature="" if claim.oracle in CRASHES else redactor.text(finding.signature),
+            attempt=claim.attempt,
+            compared=_compared(claim, len(exchanges)),
             reproduced=finding.reproduced,
             exchanges=exchanges,
             replay=native.dump(replace(finding.scenario, claim=identity.put_in(claim)), redactor),
@@ -96,7 +103,8 @@ class FindingRecord:
 
     @property
     def status(self) -> int:
-        return self.exchanges[-1].response.status
+        """Of the request that should not have been answered so."""
+        return self.exchanges[(self.attempt or 0) - 1].response.status
 
     @property
     def file(self) -> str:
@@ -111,6 +119,11 @@ class FindingRecord:
     @cached_property
     def scenario(self) -> Scenario:
         return native.parse(self.replay.encode(), self.file)
+
+
+def _compared(claim: Claim, steps: int) -> tuple[int, ...]:
+    named = relation_of(claim, steps).steps() if "bug_if" in claim.check else ()
+    return tuple(sorted({step for step in named if isinstance(step, int)}))
 
 
 def _curl(
@@ -149,6 +162,8 @@ class OperationRecord:
     blocker_status: int = 0
     ran: bool = False
     """Its item ran, and so answered for its findings."""
+    access: dict[str, str] = field(default_factory=dict)
+    """What "other" and "anonymous" could do, and the "rule" that applies."""
 
     @property
     def requests(self) -> int:
@@ -159,6 +174,7 @@ class OperationRecord:
         self.documented = self.documented or other.documented
         for mine, theirs in (self.parameters, other.parameters), (self.values, other.values):
             mine.update({name: max(level, mine.get(name, Level.MISSING)) for name, level in theirs.items()})
+        self.access |= other.access
         self.reached |= other.reached
         self.fuzzed |= other.fuzzed
         self.ran |= other.ran or other.fuzzed

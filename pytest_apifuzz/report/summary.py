@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_apifuzz.formats.shell import command_line
+from pytest_apifuzz.report.access import advice_on_access
 from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.records import Results
@@ -86,6 +87,7 @@ def _unreached(results: Results) -> Iterator[str]:
 def _advice(results: Results, settings: Settings) -> Iterator[str]:
     yield ""
     yield from _few([shorten(note, 400) for note in results.notes], "note")
+    yield from advice_on_access(results)
     if results.leftovers:
         yield f"Left on the server: {counted(len(results.leftovers), 'resource')}, listed in report.json"
     if results.coerced:

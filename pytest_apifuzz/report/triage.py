@@ -15,7 +15,7 @@ from pytest_apifuzz.replay.causes import IDENTITY
 from pytest_apifuzz.report.identity import BugIdentity, Sighting
 from pytest_apifuzz.report.records import FindingRecord, Results
 from pytest_apifuzz.scenario.model import Claim, Scenario
-from pytest_apifuzz.settings import CRASHES, IgnoreRule, Settings
+from pytest_apifuzz.settings import CRASHES, IgnoreRule, Settings, names_operation, plain_label
 
 _SUFFIXES = (".replay.yaml", ".replay.yml")
 _CRASH_SUMMARY = re.compile(r"(?P<status>.*?)(?: \((?P<error>\w+)(?: in \S+)?\))?(?P<when> when .*)?")
@@ -47,7 +47,8 @@ class StoredBug:
 
     @property
     def status(self) -> int | None:
-        recorded = self.scenario.steps[-1].recorded if self.scenario.steps else None
+        steps = self.scenario.steps[: self.claim.attempt]
+        recorded = steps[-1].recorded if steps else None
         return recorded.status if recorded else None
 
     @property
@@ -56,7 +57,7 @@ class StoredBug:
 
     @property
     def operations(self) -> set[str]:
-        return {_label(seen.operation) for seen in self.sightings}
+        return {plain_label(seen.operation) for seen in self.sightings}
 
     def matches(self, finding: FindingRecord) -> bool:
         claim = self.claim
@@ -64,7 +65,7 @@ class StoredBug:
             return False
         if self.identity:
             return any(stored.is_same_bug(seen) for stored in self.identity.seen for seen in finding.identity.seen)
-        if _label(claim.operation) != _label(finding.operation):
+        if plain_label(claim.operation) != plain_label(finding.operation):
             return False
         if claim.group:
             return any(claim.group == seen.group for seen in finding.identity.seen) or self._is_same_crash(finding)
@@ -108,28 +109,20 @@ class Triage:
 
     def unseen(self, operation: str, findings: Collection[FindingRecord]) -> list[StoredBug]:
         """The known bugs whose example is of this operation, and that these findings lack."""
-        own = [bug for bug in self._known if _label(bug.claim.operation) == _label(operation)]
+        own = [bug for bug in self._known if plain_label(bug.claim.operation) == plain_label(operation)]
         return [bug for bug in own if not any(map(bug.matches, findings))]
 
 
 def mended_everywhere(results: Results) -> Iterator[str]:
     """A replay speaks for one operation. The others that had the bug must have been tested, and be free of it."""
-    tested = {_label(label) for label, record in results.operations.items() if record.fuzzed}
+    tested = {plain_label(label) for label, record in results.operations.items() if record.fuzzed}
     for path in results.mended:
         with suppress(UsageError):  # It has been moved since.
             bug = StoredBug.read(Path(path))
-            if bug.operations - {_label(bug.claim.operation)} <= tested and not any(map(bug.matches, results.findings)):
+            if bug.operations - {plain_label(bug.claim.operation)} <= tested and not any(
+                map(bug.matches, results.findings)
+            ):
                 yield path
-
-
-def _label(text: str) -> str:
-    method, _, path = " ".join(text.split()).partition(" ")
-    return f"{method.upper()} {path}" if path else text.strip()
-
-
-def _names(pattern: str, operation: str) -> bool:
-    """`*` stands for any text."""
-    return bool(re.fullmatch(".*".join(map(re.escape, _label(pattern).split("*"))), _label(operation)))
 
 
 def silences(rule: IgnoreRule, finding: FindingRecord) -> bool:
@@ -138,7 +131,7 @@ def silences(rule: IgnoreRule, finding: FindingRecord) -> bool:
         and (rule.cause is None or rule.cause.strip().lower() == finding.cause.lower())
         and rule.field in (None, finding.field)
         and rule.status in (None, finding.status)
-        and (rule.operation is None or _names(rule.operation, finding.operation))
+        and (rule.operation is None or names_operation(rule.operation, finding.operation))
     )
 
 
@@ -149,7 +142,7 @@ def unused_rules(rules: Iterable[IgnoreRule], results: Results) -> list[IgnoreRu
         rule
         for rule in rules
         if not any(silences(rule, finding) for finding in results.findings)
-        and not any(_names(rule.operation or "*", label) for label in untested)
+        and not any(names_operation(rule.operation or "*", label) for label in untested)
     ]
 
 

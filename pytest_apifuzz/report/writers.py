@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.report.access import access_table, rules_to_paste
 from pytest_apifuzz.report.causes import Cause, causes_of
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.outputs import BUILT_IN_WRITERS, Files, Writer
@@ -156,6 +157,7 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
             }
             for name, levels in measures(results).items()
         },
+        "access": {"operations": access_table(results), "rules_to_paste": rules_to_paste(results)},
         "mended": results.mended,
         "unused_rules": [rule.model_dump(exclude_none=True) for rule in unused_rules(settings.ignore, results)],
         "leftovers": results.leftovers,

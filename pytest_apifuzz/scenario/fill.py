@@ -68,12 +68,17 @@ def _joined(text: Text, variables: Variables, escape: Callable[[str], str] = str
     return "".join(part if isinstance(part, str) else escape(_plain(_value(part, variables))) for part in parts)
 
 
+def below_base(url: str, base: str) -> str:
+    """The path and query of an address that the server gave, whatever host it names."""
+    prefix, address = (re.sub("^https?://[^/]*|#.*", "", each) for each in (base, url))
+    return address.removeprefix(prefix) if address.startswith(f"{prefix}/") else address
+
+
 def _target(text: Text, variables: Variables, base: str) -> str:
     if isinstance(text, str):
         return text
     if isinstance(text, Expr):  # a whole address, such as a saved Location; it stays on the target
-        prefix, address = (re.sub("^https?://[^/]*", "", url) for url in (base, _joined(text, variables)))
-        return address.removeprefix(prefix) if address.startswith(f"{prefix}/") else address
+        return below_base(_joined(text, variables), base)
     target = _joined(text, variables, percent_encode)
     literal = _joined(text, variables, lambda _: "x")
     filled, written = (len(_DOT_SEGMENT.findall(each.partition("?")[0])) for each in (target, literal))
@@ -166,7 +171,7 @@ def extract(save: Save, response: Response, variables: Variables) -> Any:
     """Raises `LookupError` if the response does not have it."""
     found: Any = response.text
     if save.json is not None:
-        found = _select(_json_path(save.json, variables), response.json)
+        found = select(_json_path(save.json, variables), response.json)
     elif save.header is not None and (found := response.header(save.header)) is None:
         raise LookupError(f"there is no header {save.header}")
     if save.regex is None:
@@ -185,7 +190,7 @@ def _json_path(text: Text, variables: Variables) -> str:
     return "".join(part if isinstance(part, str) else json.dumps(variables[part.source], default=str) for part in parts)
 
 
-def _select(path: str, data: Any) -> Any:
+def select(path: str, data: Any) -> Any:
     found = compiled_path(path).match(
         json.dumps(data) if isinstance(data, str) else data
     )  # a str is taken as JSON text

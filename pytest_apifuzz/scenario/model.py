@@ -17,7 +17,7 @@ from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.wire.messages import Request, Response, essence
 
 Identity = Literal["user", "other", "anonymous", "wrong"]
-MOST_COPIES = 50
+MOST_COPIES, MOST_TRIES = 50, 1000
 
 # Not the global generator: Hypothesis and some suites seed that one, and these values must never repeat.
 _entropy = random.Random()
@@ -147,6 +147,16 @@ class Claim:
     """Equal for two sightings of one fault, on any seed."""
     field: str | None = None
     """The field at fault, as ignore rules name it: `body.tags[*].name`."""
+
+    @property
+    def attempt(self) -> int | None:
+        """The number of the earlier step that a mended server may refuse."""
+        return number if type(number := self.check.get("attempt")) is int and number > 0 else None
+
+    @property
+    def tries(self) -> int:
+        """How often a replay tries, for a bug that does not show each time."""
+        return min(max(tries, 1), MOST_TRIES) if type(tries := self.check.get("tries")) is int else 1
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from pytest_apifuzz.wire import interrupts, lanes, loops
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.redaction import Redactor
+from pytest_apifuzz.wire.shared_database import sqlalchemy_obstacle
 from pytest_apifuzz.wire.transport import Transport
 
 __all__ = ["Adjuster", "Guard", "Observer", "Runner", "saved_value"]
@@ -77,7 +78,7 @@ class Runner:
             return "the rate limit allows fewer in a second"
         if self.credentials[identity].answers_challenges and not self.transport.in_process:
             return "the credentials must first answer the server's challenge"
-        return self.transport.channel.obstacle()
+        return self.transport.channel.obstacle() or (sqlalchemy_obstacle() if self.transport.in_process else None)
 
     def send(self, step: Step, variables: Mapping[str, Any] = _NONE, **details: Any) -> Exchange:
         """The first of `send_copies`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -18,7 +18,7 @@ _DEEPEST = 40
 
 
 class DocumentedSecrets:
-    """A value with `format: password`, and the part of a link that a route such as `/shares/{token}` names so."""
+    """A value that is `writeOnly` or has `format: password`, and the token in a link such as `/shares/{token}`."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -47,12 +47,16 @@ class DocumentedSecrets:
 
 @cache
 def _has_password(schema: Schema) -> bool:
-    return any(data.get("format") == "password" for data in schema.parts())
+    return any(map(_is_password, schema.parts()))
+
+
+def _is_password(keywords: Mapping[str, Any]) -> bool:
+    return keywords.get("format") == "password" or bool(keywords.get("writeOnly"))
 
 
 def _passwords(schema: Schema, value: Any, depth: int = 0) -> Iterator[str]:
     schema = branch_for(schema, value)
-    if isinstance(value, str) and schema.flat.get("format") == "password":
+    if isinstance(value, str) and _is_password(schema.flat):
         yield value
     elif isinstance(value, dict | list) and schema.data and depth < _DEEPEST:
         for key, member in value.items() if isinstance(value, dict) else enumerate(value):

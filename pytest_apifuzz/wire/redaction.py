@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
 
+from pytest_apifuzz.lexicon.leaks import PASSWORD_HASH
 from pytest_apifuzz.lexicon.secret_names import MASK, is_complaint, is_credential, looks_random
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire.documented_secrets import DocumentedSecrets
@@ -80,6 +81,7 @@ class Redactor:
             # Unlike a line of code, a message has values after its `=`, as a query has.
             others += [*secrets_in(crash.traceback), *secrets_in(re.sub(r"[\s(](?=[\w-]+=\S)", "&", crash.message))]
         others += (Found(0, 0, value) for value in known if is_distinctive(value) and value.strip("*x"))
+        others += (Found(0, 0, found) for found in (re.findall(PASSWORD_HASH.pattern, body) if "$" in body else ()))
         for name, value in response.headers:
             others += (each for each in secrets_in_header(name, value) if each.certain or looks_random(each.value))
         ids = set(_ID.findall(body)) if not all(found.certain for found in (*in_body, *others)) else ()

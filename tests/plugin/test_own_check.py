@@ -79,7 +79,7 @@ def test_a_check_that_never_gives_a_plan_is_pointed_out(project):
 def test_a_built_in_check_uses_only_what_users_get(path):
     imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
     ours = {node.module for node in imports if node.module.partition(".")[0] not in sys.stdlib_module_names}
-    allowed = {"pytest_apifuzz", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
-    allowed |= {f"pytest_apifuzz.lexicon{part}" for part in ("", ".fields", ".paths", ".sentences")}
+    allowed = {"pytest_apifuzz", "pytest_apifuzz.checks", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
+    allowed |= {f"pytest_apifuzz.lexicon{part}" for part in ("", ".fields", ".leaks", ".lists", ".paths", ".sentences")}
     assert ours <= allowed
     assert "._" not in path.read_text()

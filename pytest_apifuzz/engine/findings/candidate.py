@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from pytest_apifuzz.model.case import Case, Change
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.oracles.model import Fault
-from pytest_apifuzz.oracles.relations import Relation
 from pytest_apifuzz.spec.model import Operation
 
 
@@ -30,12 +30,12 @@ class Candidate:
     """Completes "500 when ..." for a sequence."""
     rests_on_leavings: bool = False
     """It recurs only after earlier requests that had nothing to do with it."""
-    relation: Callable[[Played], Relation] | None = None
-    """For a check's plan: what makes it a bug, with the step numbers of this play."""
+    relation: Callable[[Played], dict[str, Any]] | None = None
+    """For a check's plan: what makes it a bug, as a replay file has it, with the step numbers of this play."""
     spare: tuple[Case, ...] = ()
     """The plan's steps that the relation does not need."""
-    settled: bool = False
-    """It counts only because it was still there after a wait."""
+    tries: int = 1
+    """More than one if it does not show each time."""
 
     @property
     def operation(self) -> Operation:

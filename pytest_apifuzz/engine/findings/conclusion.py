@@ -39,13 +39,13 @@ def finding_of(
         summary += f" when {' and '.join(reasons)}" if reasons else ""
         summary += f" (after {earlier})" if candidate.circumstance and earlier else ""
     if candidate.relation:
-        check = {"bug_if": candidate.relation(played).stored()} | ({"settle": True} if candidate.settled else {})
+        check = candidate.relation(played)
     field = fault.field or (spell(edits[0].pointer) if len(edits) == 1 and trigger else None)
     claim = Claim(fault.oracle, label, summary, check, group, field)
     ending = _digest(group, fault.signature, *map(str, trigger.kinds), *trigger.fields) if trigger else group
     name = "-".join([*re.findall("[a-z0-9]+", f"{label[:70]} {fault.oracle}".lower()), ending[:6]])
     exchanges = tuple(step.exchange for step in played.chain())
-    scenario = past_the_cache(script(played, claim)) if candidate.settled else script(played, claim)
+    scenario = past_the_cache(script(played, claim)) if check.get("settle") else script(played, claim)
     return Finding(name, claim, scenario, exchanges, changes, reproduced, fault.signature, trigger, fault.shared)
 
 

@@ -31,6 +31,8 @@ _QUICK_SETUP = 0.3
 _SLOW_SHARE = 0.08
 """Of a time budget, for all the confirmations that need slow prerequisites anew."""
 _MOST_SURROUNDINGS = 24
+_MOST_TRIES = 6
+"""Far fewer than a replay makes, so that what is confirmed also replays."""
 
 
 class Confirmer:
@@ -68,6 +70,8 @@ class Confirmer:
         return (own_field and not looked_up) or self._resources.setup_seconds(case, anew=True) > _QUICK_SETUP
 
     def _in_place(self, candidate: Candidate, case: Case) -> Played | None:
+        if candidate.relation:  # All its steps are sent again, not only the last.
+            self._resources.tidy()
         self._resources.renew(case)
         if self._resources.setup_seconds(case) <= _QUICK_SETUP:
             with suppress(Blocked, Forbidden, Unsendable):
@@ -182,6 +186,10 @@ class Confirmer:
         return results[tuple(shortest(spare, fails))] or played
 
     def _attempt(self, candidate: Candidate, case: Case) -> Played | None:
+        attempts = (self._attempt_once(candidate, case) for _ in range(min(candidate.tries, _MOST_TRIES)))
+        return next(filter(None, attempts), None)
+
+    def _attempt_once(self, candidate: Candidate, case: Case) -> Played | None:
         played, taken = None, False
         with self._resources.anew(), suppress(Forbidden, Unsendable):
             try:

@@ -76,7 +76,8 @@ class _Variables:
     def _save(self, producer: Played, selector: Selector) -> Save:
         pointer = selector.pointer
         if selector.source != "response":
-            return Save(header=str(pointer[0]), regex=LAST_SEGMENT if selector.source == "location" else None)
+            regex = LAST_SEGMENT if selector.source == "location" else selector.regex
+            return Save(header=str(pointer[0]), regex=regex)
         if selector.where is None:
             return Save(json=json_path(pointer))
         (key, ref), at = selector.where, pointer.index(0)

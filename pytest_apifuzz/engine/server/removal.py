@@ -39,6 +39,8 @@ class Remover:
         if case is None:
             return Undeleted.NO_WAY
         # The old key goes first: an update's answer may echo a key that the server did not store.
+        if made.case.identity == "other" and not self._send_delete(made, case.sent_as("other"), update):
+            return None
         why = self._send_delete(made, case, update)
         renamed = update and why and _as_updated(made, update)
         if renamed and _keys(renamed, case) != _keys(made, case):

@@ -141,6 +141,18 @@ class Resources:
                 if origin != "reach" and only_asks(case.operation):  # nothing builds on it, and it may be large
                     self._live.drop(case)
 
+    @contextmanager
+    def together(self, origin: str, until: float) -> Iterator[Callable[[Case], Played]]:
+        """Gives a way to send a sequence one case at a time. Until the end, nothing is forgotten or rolled back."""
+        isolate, sent = self._sender.env.isolate, list[Played]()
+        live, self._sequence = Live() if isolate else self._live, str(uuid.uuid4())
+        try:
+            with isolate() if isolate else nullcontext():
+                yield lambda case: self._perform(case.copy() if case in live else case, live, origin, sent, until)
+        finally:
+            for played in () if isolate else sent:
+                self._account_for(played)
+
     def setup_seconds(self, case: Case, *, anew: bool = False) -> float:
         """About how long the prerequisites that do not exist now, or all of them, would take."""
         missing = (needed for needed in ancestry(case) if anew or needed not in self._live)
@@ -266,11 +278,11 @@ class Resources:
         self._live.forget(case, *undone)
         if not case.operation.path_names:
             named = [ref.case for _, ref in refs(case)]
-            if (made := whole_subject(case)) and deletes(case.operation) and case.identity == "user":
+            if (made := whole_subject(case)) and deletes(case.operation) and case.identity == made.identity:
                 self.ledger.strike(played.needs[made])
             self._live.forget(*(named or [made.case for made in self._live]))
         elif aimed_at and is_item(case.operation):
-            if case.identity == "user":  # a stranger's delete may be accepted and match nothing
+            if case.identity == aimed_at.identity:  # a stranger's delete may be accepted and match nothing
                 self.ledger.strike(played.needs[aimed_at])
             # What only a list shows was made by the list's own prerequisite.
             self._live.forget(aimed_at, *(aimed_at.after if aimed_at.operation.safe else ()))

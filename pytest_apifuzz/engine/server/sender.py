@@ -23,8 +23,9 @@ from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
 from pytest_apifuzz.knowledge.scope import Scope, only_reads
-from pytest_apifuzz.model.case import ABSENT, Case, Pointer, map_leaves
+from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Pointer, map_leaves
 from pytest_apifuzz.model.refs import Played, Ref
+from pytest_apifuzz.scenario.fill import below_base
 from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
@@ -123,11 +124,11 @@ class Sender:
         return copies
 
     def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
-        def resolve(_: Pointer, leaf: Any) -> Any:
+        def resolve(pointer: Pointer, leaf: Any) -> Any:
             if isinstance(leaf, Ref):
                 if (value := needs[leaf.case].select(leaf.selector)) is ABSENT:
                     raise Blocked(needs[leaf.case])
-                return value
+                return below_base(str(value), self.env.runner.transport.base) if pointer == ADDRESS else value
             if isinstance(leaf, Configured):
                 return self.values(case.operation).get(leaf.name)
             return leaf.new() if isinstance(leaf, Unique) else leaf

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple
+
+from pytest_apifuzz import ABSENT, Case, Differs, Field, Plan, Refused, Resource, Unavailable
+from pytest_apifuzz.checks.effects import Edit, edits, effect_of, with_more_fields
+from pytest_apifuzz.lexicon import words
+
+_MOST_BAD_VALUES, _MOST_GOOD_FIELDS = 10, 5
+
+
+class _Provocation(NamedTuple):
+    spoil: Callable[[Case], Case]
+    reason: str
+    field: Field | None = None
+
+
+class RefusedWrite:
+    """An update or a delete was refused, yet a read then shows that it took effect, wholly or in part.
+
+    The fault is usually a check that comes after the first assignment. So good fields are sent beside a bad one, beside
+    a name that is taken, or as somebody else. Only the fields that were sent count.
+    """
+
+    name = "refused-write"
+
+    def plans(self, resource: Resource) -> Iterator[Plan]:
+        if resource.role == "update":
+            yield from _of_update(with_more_fields(resource))
+        for spoil, reason, _ in _as_somebody_else(resource) if resource.role == "delete" else ():
+            own = resource.another()
+            effect = effect_of(own, write := spoil(own.request()), [own.read()], refused=True)
+            if effect and not resource.has_finding(self.name):
+                summary = f"the delete is refused {reason}, yet takes effect"
+                yield Plan(
+                    effect.steps, bug_if=Refused(write) & effect.relation, summary=summary, blames=resource.operation
+                )
+
+
+def _of_update(resource: Resource) -> Iterator[Plan]:
+    found: list[Plan] = []
+    first, before = resource.read(), resource.read()
+    provocations = [
+        *_as_somebody_else(resource),
+        *_taken_names(resource),
+        *_stale_tag(resource),
+        *_bad_values(resource),
+    ]
+    with resource.trial() as trial:
+        trial.send(first, before)
+        restless = {at for at, value in trial[first].shown.items() if trial[before].at(at) != value}
+        for provocation in provocations:
+            changes = [
+                edit for edit in edits(resource, resource.request(), trial[before]) if edit.place not in restless
+            ]
+            good = [edit for edit in changes if edit.field != provocation.field][:_MOST_GOOD_FIELDS]
+            write = provocation.spoil(
+                reduce(lambda case, edit: edit.field.put(case, edit.value), good, resource.request())
+            )
+            with suppress(Unavailable):  # such as a value that the safety guard does not let through
+                trial.send(write, after := first.copy())
+                if not trial[after].succeeded:
+                    break
+                watched = [*good, *(edit for edit in changes if edit.field == provocation.field)]
+                stored = (edit for edit in watched if trial[after].at(edit.place) != trial[before].at(edit.place))
+                if trial.holds(Refused(write)) and (edit := next(stored, None)):
+                    found = [_plan(resource, provocation, edit, smaller) for smaller in (edit.write, write)]
+                    break
+                before = after
+    for plan in found:
+        if not resource.has_finding(RefusedWrite.name):
+            yield plan
+
+
+def _plan(resource: Resource, provocation: _Provocation, edit: Edit, write: Case) -> Plan:
+    before, write, after = resource.read(), provocation.spoil(write), resource.read()
+    changed = Differs(before, after, edit.place) | Differs(after, before, edit.place)
+    summary = f"the update is refused {provocation.reason}, yet {edit.field.label} changes"
+    return Plan([before, write, after], bug_if=Refused(write) & changed, summary=summary, blames=resource.operation)
+
+
+def _as_somebody_else(resource: Resource) -> Iterator[_Provocation]:
+    if "other" in resource.users:
+        yield _Provocation(lambda case: case.sent_as("other"), "to the second user")
+    if resource.operation.secured and "user" in resource.users:
+        yield _Provocation(lambda case: case.sent_as("anonymous"), "to a caller without credentials")
+
+
+def _with(field: Field, value: Any) -> _Provocation:
+    return _Provocation(partial(_put_last, field, value), f"for its {field.label}", field)
+
+
+def _put_last(field: Field, value: Any, case: Case) -> Case:
+    """A server that goes through the body in order comes to it after the good fields."""
+    return field.put(case.set(field.pointer, ABSENT), value)
+
+
+def _taken_names(resource: Resource) -> Iterator[_Provocation]:
+    sibling = resource.another().create()
+    for field in resource.fields(resource.request()):
+        if (name := resource.sent_by(sibling, field.pointer)) is not sibling.get(field.pointer):
+            yield _with(field, name)
+
+
+def _stale_tag(resource: Resource) -> Iterator[_Provocation]:
+    fields = resource.inputs(resource.request(), "header")
+    yield from (_with(field, '"stale"') for field in fields if words(field.name) == words("If-Match"))
+
+
+def _bad_values(resource: Resource) -> Iterator[_Provocation]:
+    """What the sweep saw refused comes first, since the server's own rules are checked latest."""
+    fields = {field.pointer: field for field in resource.fields(resource.request()) if field.pointer[1:]}
+    seen = [(at, case.get(at)) for at, case in resource.refusals() if at in fields and case.get(at) is not ABSENT]
+    made = zip_longest(*([(at, value) for value in _violations(field)] for at, field in fields.items()))
+    pairs = filter(None, chain.from_iterable(zip_longest(seen, filter(None, chain.from_iterable(made)))))
+    distinct = {repr(pair): pair for pair in pairs}
+    return (_with(fields[at], value) for at, value in islice(distinct.values(), _MOST_BAD_VALUES))
+
+
+def _violations(field: Field) -> list[Any]:
+    schema, flat = field.schema, field.schema.main.flat
+    too_long = "x" * (min(flat.get("maxLength", 0), 5000) + 1)
+    values = (flat.get("minimum", 0) - 1, flat.get("maximum", 0) + 1) if "string" not in schema.main.types else ()
+    refused = [value for value in (*values, too_long, "", {"wrong": "type"}) if not schema.accepts(value)]
+    return refused[:1]

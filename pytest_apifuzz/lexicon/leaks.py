@@ -1,0 +1,50 @@
+"""What an answer should not show."""
+
+from typing import NamedTuple
+
+from pytest_apifuzz.lexicon import phrases, vocabulary
+
+
+class Kind(NamedTuple):
+    name: str
+    pattern: str
+    hints: tuple[str, ...]
+    """An answer in which the pattern can be found has one of these, even as JSON or HTML."""
+
+
+STACK_TRACE = Kind(
+    "a stack trace",
+    r'File (?:"|&quot;|&#34;)[^\n]{1,300}\.py(?:"|&quot;|&#34;), line \d+'
+    r"|\bat [\w$./<>]+\([\w$]+\.(?:java|kt|scala):\d+\)"
+    r"|\bat [^\n]{1,300}\.[cm]?[jt]s:\d+:\d+"
+    r"|\bat [^\n]{1,300}\.cs:line \d+"
+    r"|goroutine \d+ \[running\]"
+    r"|\.rb:\d+:in "
+    r"|#\d+ \S+\.php\(\d+\): ",
+    (", line ", ".java:", ".kt:", ".scala:", "js:", "ts:", ".cs:line", "goroutine ", ".rb:", ".php("),
+)
+DATABASE_ERROR = Kind(
+    "a database error",
+    r"\b(?:sqlite3|psycopg2?(?:\.errors)?|pymysql\.err|asyncpg\.exceptions|MySQLdb|sqlalchemy\.exc|django\.db\.utils)"
+    r"\.[A-Z]\w+|\[SQL: |SQLSTATE[ \[]|SQLITE_[A-Z]{4,}|\bSQL\w*Exception|\bORA-\d{5}|E11000 duplicate key"
+    r"|(?:UNIQUE|NOT NULL|FOREIGN KEY|CHECK) constraint failed|violates (?:unique|foreign key|not-null|check) constraint"
+    r'|error in your SQL syntax|syntax error at or near|near "[^"]*": syntax error|unrecognized token: "'
+    r"|no such (?:table|column): |invalid input syntax for (?:type|integer|uuid)|Duplicate entry '.*' for key",
+    (
+        *("SQL", "sql", "psycopg", "asyncpg", "django.db", "ORA-", "E11000", " constraint"),
+        *("syntax", "unrecognized token", "no such ", "Duplicate entry"),
+    ),
+)
+PASSWORD_HASH = Kind(
+    "a password hash",
+    r"\$2[abxy]\$\d\d\$[./\w]{53}|\$(?:argon2(?:i|d|id)|scrypt|pbkdf2[\w-]*|[56y])\$[\w./+=,$]{20,}"
+    r"|\b(?:pbkdf2[_:]sha\d+|scrypt|argon2)[$:][\w./+=,:$]*\$[\w./+=]{20,}|\{SSHA\d*\}[\w/+=]{20,}",
+    ("$", "{SSHA"),
+)
+BY_TEXT = (PASSWORD_HASH, STACK_TRACE, DATABASE_ERROR)
+
+PASSWORDS = phrases("password passwd plain_password")
+HASH_NAMES = phrases("password_hash hashed_password password_digest encrypted_password passwd_hash")
+HAVE_LOGINS = vocabulary("user account customer member employee admin me profile register signup person staff")
+REPORTS = vocabulary("log traceback trace stack stacktrace exception failure stderr output issue event job run task")
+"""What has such a name is there to tell of errors."""
