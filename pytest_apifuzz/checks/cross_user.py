@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Final
+from typing import Any, Literal
 
 from pytest_apifuzz import Accepted, Case, Lists, Plan, Played, Resource, Same, Status, Unavailable
 from pytest_apifuzz.checks import privacy
@@ -13,7 +13,7 @@ from pytest_apifuzz.lexicon import PEOPLE, words
 from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS, RECEIVING
 
 _MOST_REFERENCES = 3
-_OUTSIDERS: Final = ("other", "anonymous")
+_OUTSIDERS: tuple[Literal["other", "anonymous"], ...] = ("other", "anonymous")
 
 
 class CrossUser:

@@ -38,7 +38,7 @@ class NotIdempotent:
         if not (sent[write].succeeded and sent[again].succeeded):
             return
         both = Accepted(write) & Accepted(again)
-        if made := _second_resource(sent[write], sent[again], has_key=bool(key)):
+        if (made := _second_resource(sent[write], sent[again], has_key=bool(key))) is not None:
             summary = f"the same request, sent {what}, makes two resources"
             yield Plan([write, again], bug_if=both & made, summary=summary)
             return

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pytest_apifuzz import (
+    Accepted,
     Case,
     Exceeds,
     Field,
     Lists,
+    Plan,
     Played,
     Relation,
     Resource,
@@ -22,6 +24,7 @@ from pytest_apifuzz import (
     Unavailable,
     Unique,
 )
+from pytest_apifuzz.checks.effects import all_of
 from pytest_apifuzz.checks.places import Pointer, name_of
 from pytest_apifuzz.lexicon import ISSUED_KEYS, lists, words
 
@@ -182,6 +185,12 @@ class Pages:
             two = self._trial.send(way.field.put(self.small.case, 2)) if is_first and way.kind == "offset" else None
             if not two or (two.succeeded and self.items(two.case)[:1] != self.items(one.case)[:1]):
                 yield replace(way, origin=int(is_first))
+
+
+def list_plan(creates: Sequence[Case], reads: Sequence[Case], bug_if: Relation, summary: str, field: str = "") -> Plan:
+    """The relation names the creates, since a replay on an empty server needs them."""
+    relation = all_of([*map(Accepted, creates), bug_if])
+    return Plan([*creates, *reads], bug_if=relation, summary=summary, field=field or None, settle=True)
 
 
 def parameters(resource: Resource) -> list[Field]:

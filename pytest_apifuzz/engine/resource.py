@@ -141,7 +141,9 @@ class Resource:
         # Behind a proxy, a server's links to the list itself may name its public host.
         if not ((is_ours or self.operation in reads) and re.fullmatch("[!-~]+", url)):
             raise Unavailable
-        operation = min(reads, key=lambda read: len(read.path_names)) if reads else self.read().operation
+        # A link that the document does not know counts as the read that it should be.
+        reads = reads or [self.operation if self.operation.method == "GET" else self.read().operation]
+        operation = min(reads, key=lambda read: len(read.path_names))
         headers = {location: self._request.values.get(location, {}) for location in ("header", "cookie")}
         return Case(operation, headers).set(ADDRESS, link)
 
@@ -175,7 +177,8 @@ class Resource:
         """A new one of the kind that the list under test shows, beneath the same parents."""
         kind, parents = kind_of(self.operation), {case.operation: case for case in ancestry(self._request)}
         makers = [case.operation for case in self._request.after]
-        makers += [op for op in self._memory.routes.named_like(kind) if kind and kind_of(op) == kind]
+        named = (op for op in self._memory.routes.named_like(kind) if kind and kind_of(op) == kind)
+        makers += [op for op in named if op not in parents]
         maker = next((op for op in makers if self._memory.routes.may_create(op) and self._probe.reach(op)), None)
         create = _given(self._memory.recipes.get(_given(maker)))[-1]
         create = substitute(create, {old: parents.get(old.operation, old) for old in ancestry(create)}).copy()
@@ -295,7 +298,7 @@ class Resource:
         self._probe.tidy()
         played = _given((self._probe.play if counts else self._probe.prepare)(sequence_of(steps)))
         self._probe.watch_sequence(played)
-        return {step.case: step for step in played.chain()} | {steps[-1]: played}
+        return {step.case: step for step in played.chain()} | {steps[-1]: replace(played, case=steps[-1])}
 
     @contextmanager
     def trial(self) -> Iterator[Trial]:

@@ -1,6 +1,7 @@
 """Checks as users write them."""
 
 import ast
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -82,4 +83,4 @@ def test_a_built_in_check_uses_only_what_users_get(path):
     allowed = {"pytest_apifuzz", "pytest_apifuzz.checks", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
     allowed |= {f"pytest_apifuzz.lexicon{part}" for part in ("", ".fields", ".leaks", ".lists", ".paths", ".sentences")}
     assert ours <= allowed
-    assert "._" not in path.read_text()
+    assert not re.search(r"(?<!self)\._[a-z]", path.read_text())

@@ -29,7 +29,10 @@ def test_report_json_keeps_its_format(tmp_path):
     written = json.loads((tmp_path / "report.json").read_text())
     (cause,) = written.pop("causes")
     assert written["findings"][0].pop("cause") == cause["id"] != written["ignored"][0].pop("cause")
-    assert written == json.loads(sample.read_text()) | {"verdict": None}
+    assert written == json.loads(sample.read_text()) | {
+        "verdict": None,
+        "access": {"operations": {}, "rules_to_paste": []},
+    }
     assert cause == {
         "id": finding().cause,
         "oracle": "server-error",

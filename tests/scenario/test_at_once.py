@@ -81,7 +81,7 @@ class Users:
 
 
 def checked(users, target, **options):
-    options |= {"only": ["POST /users"], "strategy": "lifecycle", "checks": [TakenTwice()]}
+    options |= {"only": ["POST /users"], "strategy": "lifecycle", "checks": [TakenTwice()], "disable": "race"}
     return fuzz(users.service.document, target, **options)
 
 

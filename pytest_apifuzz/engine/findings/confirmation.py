@@ -111,9 +111,9 @@ class Confirmer:
     def _without_items(self, candidate: Candidate, case: Case) -> Played | None:
         """A list is read after a create. To tell whether its fault needs one, all that we made there must be gone."""
         oracle = candidate.fault.oracle
-        is_plain = (
-            candidate.varied is candidate.played.case and oracle != "response-schema"
-        ) or oracle == "auth-ignored"
+        is_plain = (candidate.varied is candidate.played.case and oracle != "response-schema") or (
+            oracle == "auth-ignored" and all(step.identity == "user" for step in case.after)
+        )
         if not (is_plain and case.after and only_asks(case.operation)):
             return None
         if self._resources.setup_seconds(case, anew=True) > _QUICK_SETUP:

@@ -148,7 +148,7 @@ class Resources:
         live, self._sequence = Live() if isolate else self._live, str(uuid.uuid4())
         try:
             with isolate() if isolate else nullcontext():
-                yield lambda case: self._perform(case.copy() if case in live else case, live, origin, sent, until)
+                yield lambda case: live.get(case) or self._perform(case, live, origin, sent, until)
         finally:
             for played in () if isolate else sent:
                 self._account_for(played)
