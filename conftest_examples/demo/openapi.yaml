@@ -162,6 +162,22 @@ paths:
         "415": {$ref: "#/components/responses/Refusal"}
         "422": {$ref: "#/components/responses/Refusal"}
 
+  /orders/{orderId}/pay:
+    parameters:
+      - {name: orderId, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    post:
+      operationId: payOrder
+      tags: [orders]
+      responses:
+        "200":
+          description: Paid
+          content:
+            application/json:
+              schema: {type: object, properties: {payer: {type: object, properties: {name: {type: string}}}}}
+        "401": {$ref: "#/components/responses/Refusal"}
+        "404": {$ref: "#/components/responses/Refusal"}
+        "409": {$ref: "#/components/responses/Refusal"}
+
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}

@@ -12,6 +12,9 @@ PLANTED = {
     ("GET /orders/{orderId}", "cross-user"): "anyone who is logged in can read any order",
     ("GET /orders/{orderId}", "use-after-delete"): "a cancelled order can still be read",
     ("POST /orders/{orderId}/items", "invalid-accepted"): "a quantity of 0 is accepted",
+    ("GET /products", "paging"): "each later page starts one product too early",
+    ("POST /orders/{orderId}/pay", "race"): "two requests at the same moment both pay an order",
+    ("POST /orders/{orderId}/pay", "data-leak"): "the answer holds the payer's password hash",
     ("POST /orders", "response-schema"): "an empty order's total is null",
     ("GET /orders/{orderId}", "response-schema"): "an empty order's total is null",
 }

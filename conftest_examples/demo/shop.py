@@ -7,6 +7,7 @@ import argparse
 import logging
 import sqlite3
 import threading
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,9 +15,11 @@ from flask import Blueprint, Flask, abort, current_app, g, request, send_file
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import IntegerConverter
+from werkzeug.security import generate_password_hash
 from werkzeug.serving import make_server
 
 TOKENS = {"Bearer alice-token": "alice", "Bearer bob-token": "bob"}
+PASSWORD_HASHES = {name: generate_password_hash(name, "pbkdf2:sha256:1") for name in TOKENS.values()}
 LARGEST_INTEGER = 2**63 - 1
 TABLES = """
 PRAGMA foreign_keys = ON;
@@ -24,6 +27,7 @@ CREATE TABLE products (
     id INTEGER PRIMARY KEY AUTOINCREMENT, seller TEXT, sku TEXT UNIQUE, name TEXT, category TEXT,
     price_cents INTEGER, stock INTEGER);
 CREATE TABLE orders (id INTEGER PRIMARY KEY AUTOINCREMENT, buyer TEXT, note TEXT, cancelled INTEGER DEFAULT 0);
+CREATE TABLE payments (order_id REFERENCES orders);
 CREATE TABLE items (
     id INTEGER PRIMARY KEY AUTOINCREMENT, order_id REFERENCES orders, product_id REFERENCES products,
     quantity INTEGER, price_cents INTEGER);
@@ -78,6 +82,8 @@ shop = Blueprint("shop", __name__)
 def list_products():
     search = Search.model_validate(request.args.to_dict())
     offset = (search.page - 1) * search.per_page
+    if not mended() and offset:  # Each later page starts one product too early.
+        offset -= 1
     if mended():  # A page far enough out overflows SQLite's integers.
         offset = min(offset, LARGEST_INTEGER)
     query = "SELECT * FROM products WHERE category = coalesce(?, category) AND stock >= ?"
@@ -170,6 +176,22 @@ def add_item(order_id):
     return {"id": created.lastrowid, **new.model_dump()}, 201
 
 
+@shop.post("/orders/<id:order_id>/pay")
+def pay(order_id):
+    check_buyer(order_id)
+    if sql("SELECT 1 FROM payments WHERE order_id = ?", order_id).fetchone():
+        abort(409, "this order is paid")
+    if not mended():  # While the card is charged, a second request gets past the check above.
+        g.lock.release()
+        time.sleep(0.005)
+        g.lock.acquire()
+    sql("INSERT INTO payments VALUES (?)", order_id)
+    payer = {"name": user(), "password_hash": PASSWORD_HASHES[user()]}
+    if mended():  # The answer holds the payer's whole account.
+        del payer["password_hash"]
+    return {"payer": payer}
+
+
 @shop.get("/openapi.yaml")
 def document():
     return send_file(Path(__file__).with_name("openapi.yaml"))
@@ -232,7 +254,7 @@ def create_app(mended=False):
     @app.before_request
     def lend_database():
         one_at_a_time.acquire()
-        g.database = database
+        g.database, g.lock = database, one_at_a_time
 
     @app.teardown_request
     def return_database(error):

@@ -21,7 +21,7 @@ class DataLeak:
     """An answer shows a stack trace, a database error, a password, a password hash or a `writeOnly` value.
 
     Not reported for what a create issues once, for a refusal that repeats the request, for a masked value, or for a
-    field whose name says that it holds a job's log or trace.
+    trace that is stored data, such as a post or a job's log.
     """
 
     name = "data-leak"
@@ -94,18 +94,18 @@ def _has_write_only(schema: Any) -> bool:
 
 
 def _is_meant(seen: Observation, kind: leaks.Kind, at: Pointer, found: str) -> bool:
-    request, operation = seen.exchange.request, seen.case.operation
-    if any(found in str(value) for value in values_in(dict(seen.case.values)).values()):
+    given = values_in(dict(seen.case.values))
+    if any(found in str(value) for value in given.values()):
         return True
     if kind is leaks.PASSWORD_HASH:
         return False
-    # An API that runs its users' jobs or statements reports on them.
-    inputs = {word for place in values_in(dict(seen.case.values)) for word in name_of(place)}
-    about = {*name_of(at), *words(operation.path)}
-    is_report = seen.exchange.response.ok and (
-        leaks.REPORTS & about or request.method == "GET" and 0 in at[:3] and "error" in about
-    )
-    return bool(is_report or (kind is leaks.DATABASE_ERROR and "sql" in inputs | about))
+    about = {*name_of(at), *words(seen.case.operation.path)}
+    if kind is leaks.DATABASE_ERROR and "sql" in about.union(*map(name_of, given)):
+        return True  # The caller wrote the statement.
+    # Elsewhere in a success, it is what a user has written or what a user's job has printed.
+    is_of_an_item = any(isinstance(key, int) for key in at[:-1]) and not leaks.COMPLAINTS.intersection(name_of(at[:1]))
+    is_complaint = not at or (leaks.COMPLAINTS.intersection(name_of(at)) and not is_of_an_item)
+    return seen.exchange.response.ok and bool(leaks.REPORTS & about or not is_complaint)
 
 
 def _declared(schema: Any, at: Pointer) -> list[Any] | None:

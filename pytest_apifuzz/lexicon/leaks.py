@@ -26,10 +26,11 @@ STACK_TRACE = Kind(
 DATABASE_ERROR = Kind(
     "a database error",
     r"\b(?:sqlite3|psycopg2?(?:\.errors)?|pymysql\.err|asyncpg\.exceptions|MySQLdb|sqlalchemy\.exc|django\.db\.utils)"
-    r"\.[A-Z]\w+|\[SQL: |SQLSTATE[ \[]|SQLITE_[A-Z]{4,}|\bSQL\w*Exception|\bORA-\d{5}|E11000 duplicate key"
-    r"|(?:UNIQUE|NOT NULL|FOREIGN KEY|CHECK) constraint failed|violates (?:unique|foreign key|not-null|check) constraint"
+    r"\.\w*(?:Error|Violation)|\[SQL: |SQLSTATE[ \[]\d|SQLITE_(?:ERROR|CONSTRAINT|MISMATCH)|\bSQL\w*Exception"
+    r"|\bORA-\d{5}|E11000 duplicate key|Duplicate entry '.*' for key"
+    r"|(?:UNIQUE|NOT NULL|FOREIGN KEY|CHECK) constraint failed|violates [a-z -]{5,11} constraint"
     r'|error in your SQL syntax|syntax error at or near|near "[^"]*": syntax error|unrecognized token: "'
-    r"|no such (?:table|column): |invalid input syntax for (?:type|integer|uuid)|Duplicate entry '.*' for key",
+    r"|no such (?:table|column): |invalid input syntax for (?:type|integer|uuid)",
     (
         *("SQL", "sql", "psycopg", "asyncpg", "django.db", "ORA-", "E11000", " constraint"),
         *("syntax", "unrecognized token", "no such ", "Duplicate entry"),
@@ -46,5 +47,6 @@ BY_TEXT = (PASSWORD_HASH, STACK_TRACE, DATABASE_ERROR)
 PASSWORDS = phrases("password passwd plain_password")
 HASH_NAMES = phrases("password_hash hashed_password password_digest encrypted_password passwd_hash")
 HAVE_LOGINS = vocabulary("user account customer member employee admin me profile register signup person staff")
-REPORTS = vocabulary("log traceback trace stack stacktrace exception failure stderr output issue event job run task")
+REPORTS = vocabulary("log traceback trace stack stacktrace exception failure stderr output event job run execution")
 """What has such a name is there to tell of errors."""
+COMPLAINTS = vocabulary("error warning debug message detail reason cause")

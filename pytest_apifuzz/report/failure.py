@@ -16,7 +16,6 @@ from pytest_apifuzz.report.text import (
     message_lines,
     printable,
     request_line,
-    shorten,
     shown_path,
     status_line,
 )
@@ -24,7 +23,7 @@ from pytest_apifuzz.report.triage import rule_for
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.wire.messages import Response
 
-_BODY_BYTES, _STEP_CHARACTERS = 600, 200
+_BODY_BYTES = 600
 _CURL_CHARACTERS = 2000
 
 
@@ -78,19 +77,18 @@ def _statuses(seen: Exchange) -> str:
     return f"{len(seen.statuses)} copies got {copies}" if copies else status_line(seen.response)
 
 
-def _step_lines(seen: Exchange, is_compared: bool) -> list[str]:
-    """Of a step that a check compares, the reader needs what a write said or what a read showed."""
+def _step_line(seen: Exchange) -> str:
     sender = "" if seen.identity == "user" else f" ({SENDERS[seen.identity]})"
-    is_write = seen.request.method != "GET"
-    body = " ".join((seen.request if is_write else seen.response).text[: 4 * _STEP_CHARACTERS].split())
-    shown = [f"  {'sends' if is_write else 'shows'} {shorten(body, _STEP_CHARACTERS)}"] if is_compared and body else []
-    return [f"{request_line(seen.request, 120)}{sender} -> {_statuses(seen)}", *shown]
+    return f"{request_line(seen.request, 120)}{sender} -> {_statuses(seen)}"
 
 
 def example_lines(finding: FindingRecord) -> list[str]:
     *earlier, last = finding.exchanges
-    steps = [line for number, seen in enumerate(earlier, 1) for line in _step_lines(seen, number in finding.compared)]
-    return [*_section("Changed", finding.changes), *_section("After", steps), *exchange_lines(last)]
+    steps = []
+    for number, seen in enumerate(earlier, 1):
+        steps += [_step_line(seen), *(f"  {text}" for text in finding.evidence.get(number, ()))]
+    compared = _section("Compared", [f"it {text}" for text in finding.evidence.get(len(finding.exchanges), ())])
+    return [*_section("Changed", finding.changes), *_section("After", steps), *exchange_lines(last), *compared]
 
 
 def _block(finding: FindingRecord, folder: Path, command: Sequence[str]) -> list[str]:

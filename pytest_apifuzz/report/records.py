@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import json
 from collections import Counter
 from collections.abc import Mapping
@@ -17,9 +18,9 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
-from pytest_apifuzz.oracles.relations import relation_of
+from pytest_apifuzz.report.evidence import evidence
 from pytest_apifuzz.report.identity import BugIdentity
-from pytest_apifuzz.scenario.model import Claim, Exchange, Scenario
+from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
 
 if TYPE_CHECKING:
@@ -63,8 +64,8 @@ class FindingRecord:
     """For a field that breaks its schema, its name in the document: `User.email`."""
     attempt: int | None = None
     """The number of that request, if reads follow it."""
-    compared: tuple[int, ...] = ()
-    """The numbers of the requests whose answers a check compares."""
+    evidence: dict[int, list[str]] = dataclasses.field(default_factory=dict)
+    """What a check has compared, by the number of the request."""
 
     @classmethod
     def of(
@@ -88,7 +89,7 @@ class FindingRecord:
             changes=tuple(map(redactor.text, finding.changes)),
             signature="" if claim.oracle in CRASHES else redactor.text(finding.signature),
             attempt=claim.attempt,
-            compared=_compared(claim, len(exchanges)),
+            evidence=evidence(claim, exchanges),
             reproduced=finding.reproduced,
             exchanges=exchanges,
             replay=native.dump(replace(finding.scenario, claim=identity.put_in(claim)), redactor),
@@ -119,11 +120,6 @@ class FindingRecord:
     @cached_property
     def scenario(self) -> Scenario:
         return native.parse(self.replay.encode(), self.file)
-
-
-def _compared(claim: Claim, steps: int) -> tuple[int, ...]:
-    named = relation_of(claim, steps).steps() if "bug_if" in claim.check else ()
-    return tuple(sorted({step for step in named if isinstance(step, int)}))
 
 
 def _curl(

@@ -46,6 +46,7 @@ TWINS = {
     "a checksum": partial(answering, {"sha256": "9f86d081884c7d659a2feaa0c55ad015" * 2, "price": "$2b"}),
     "a masked password": partial(answering, {"user": {"password": "********", "has_password": True}}),
     "a job's trace": partial(answering, {"stack_trace": PYTHON}),
+    "a post about a bug": partial(answering, {"body": PYTHON, "replies": [{"message": PYTHON}]}),
     "a log": partial(answering, {"lines": [PYTHON]}, "/logs"),
     "a network's password": partial(answering, {"password": "guest-2024"}, "/wifi", schema=members(password=TEXT)),
     "a plain refusal": partial(answering, {"error": "syntax error in the filter: no such field"}, status=400),

@@ -260,7 +260,10 @@ def test_a_wrong_order_is_shrunk_to_two_items():
 def test_a_filter_by_parent_is_checked_with_two_parents():
     service, shelves, table = Service(), Table(), Table()
     resource(service, "/shelves", shelves)
-    resource(service, "/books", table, members("title", "shelf_id", title=TEXT, shelf_id=NUMBER), skip=("list",))
+    book = members("shelf_id", shelf_id=NUMBER)
+    service.on(
+        "POST /books", lambda call: table.add(shelf_id=shelves[call.body["shelf_id"]]["id"]), body=book, creates=True
+    )
     service.on("GET /books", lambda call: list(table.values()), parameters=[query("shelf_id", NUMBER)])
     assert checked(service).found == [("GET /books", "filtering")]
 
