@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from pytest_apifuzz import Case, Plan, Refused, Resource, Status, Unavailable
-from pytest_apifuzz.checks.privacy import ABOUT_THE_ROUTE, is_for_its_owner
+from pytest_apifuzz.checks.common.privacy import ABOUT_THE_ROUTE, is_for_its_owner
 
 _ASKED_ABOUT_OVERRIDE = 5
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from pytest_apifuzz import Accepted, Case, Differs, Plan, Relation, Resource, Status, Unavailable
-from pytest_apifuzz.checks.effects import all_of
-from pytest_apifuzz.checks.pages import SMALL_PAGE, Pages, is_paged
-from pytest_apifuzz.checks.places import record_place
+from pytest_apifuzz.checks.common.effects import all_of
+from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Pages, is_paged
+from pytest_apifuzz.checks.common.places import record_place
 
 
 class BrokenLink:
@@ -63,7 +63,7 @@ def _next_page(resource: Resource) -> Iterator[Plan]:
             (SMALL_PAGE, count) if way and pages.size and pages.size.schema.accepts(count) else [SMALL_PAGE] * bool(way)
         ):
             assert way
-            trial.send(first := pages.first(pages.request, size, None))
+            trial.send(first := pages.first(pages.request, size))
             if follow := pages.following(first, first, way, 1, size):
                 trial.send(follow)
                 bug_if = all_of(

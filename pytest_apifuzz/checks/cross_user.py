@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from pytest_apifuzz import Accepted, Case, Lists, Plan, Played, Resource, Same, Status, Unavailable
-from pytest_apifuzz.checks import privacy
-from pytest_apifuzz.checks.effects import Effect, effect_of, telling_write, views_of
-from pytest_apifuzz.checks.pages import Pages
-from pytest_apifuzz.checks.places import Pointer, name_of, values_in
+from pytest_apifuzz.checks.common import privacy
+from pytest_apifuzz.checks.common.effects import Effect, effect_of, telling_write, views_of
+from pytest_apifuzz.checks.common.pages import Pages
+from pytest_apifuzz.checks.common.places import Pointer, name_of, values_in
 from pytest_apifuzz.lexicon import PEOPLE, words
 from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS, RECEIVING
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_apifuzz import Fault, Field, Matches, Mentions, Observation, Plan, Resource, Unavailable, Unique
-from pytest_apifuzz.checks.places import Pointer, name_of, values_in
+from pytest_apifuzz.checks.common.places import Pointer, name_of, values_in
 from pytest_apifuzz.lexicon import leaks, words
 from pytest_apifuzz.lexicon.sentences import MASKED
 
@@ -156,4 +156,4 @@ def _may_not_show(read: Any, at: Pointer, field: Field) -> bool:
     """A `writeOnly` input may be there to set a field of another name. A password is for no other field."""
     schema = read.schema_at(at)
     is_documented = bool(schema and schema.data and not schema.flat.get("writeOnly"))
-    return name_of(at[-1:]) == words(field.name) and not is_documented or words(field.name) in leaks.PASSWORDS
+    return (name_of(at[-1:]) == words(field.name) and not is_documented) or words(field.name) in leaks.PASSWORDS

@@ -6,10 +6,10 @@ from itertools import combinations, islice, product
 from typing import NamedTuple
 
 from pytest_apifuzz import Case, Field, Lists, Plan, Resource, Status, Unavailable
-from pytest_apifuzz.checks.effects import all_of
-from pytest_apifuzz.checks.filters import Filter, Question, filters_of, is_filtered_by, may_filter
-from pytest_apifuzz.checks.pages import Walk
-from pytest_apifuzz.checks.sample import Sample
+from pytest_apifuzz.checks.common.effects import all_of
+from pytest_apifuzz.checks.common.filters import Filter, Question, filters_of, is_filtered_by, may_filter
+from pytest_apifuzz.checks.common.pages import Walk
+from pytest_apifuzz.checks.common.sample import Sample
 from pytest_apifuzz.lexicon import lists
 
 _MOST_FILTERS, _MOST_PAIRS = 12, 6

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import or_
 
 from pytest_apifuzz import Case, Mentions, Plan, Refused, Resource, Status, Unavailable
-from pytest_apifuzz.checks.effects import is_prose
+from pytest_apifuzz.checks.common.effects import is_prose
 
 _MOST_REFUSALS = 10
 

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 from pytest_apifuzz import (
@@ -20,10 +20,10 @@ from pytest_apifuzz import (
     Unavailable,
     Unique,
 )
-from pytest_apifuzz.checks.effects import Edit, another_value, edits, is_prose, with_more_fields
-from pytest_apifuzz.checks.places import Pointer, place_in, record_place
+from pytest_apifuzz.checks.common.effects import Edit, another_value, edits, is_prose, with_edits, with_more_fields
+from pytest_apifuzz.checks.common.places import Pointer, place_in, record_place
 from pytest_apifuzz.lexicon import words
-from pytest_apifuzz.lexicon.fields import DERIVED, POSITIONS, SET_BY_SERVER
+from pytest_apifuzz.lexicon.fields import DERIVED, NAMES, POSITIONS, SET_BY_SERVER
 from pytest_apifuzz.lexicon.sentences import SAYS_FIXED, SAYS_NULL_CLEARS, SAYS_UNCHANGED
 
 _MOST_FIELDS = 10
@@ -121,43 +121,33 @@ def _is_the_clients_to_set(resource: Resource, edit: Edit) -> bool:
 
 def _blanks_not_stored(resource: Resource, working: Sequence[Edit], read: Played) -> Iterator[Plan]:
     """Null, empty text, 0 and false, in fields that take other values. Code such as `if value:` loses those."""
-    nullable = [edit for edit in working if edit.field.schema.accepts(None) and _null_clears(resource, edit, read)]
-    typed = [(edit, type(read.at(edit.place) or edit.value)) for edit in working]
-    zeros = [(edit, "" if kind is Unique else kind()) for edit, kind in typed]
-    zeros = [(edit, zero) for edit, zero in zeros if edit.field.schema.accepts(zero)]
-    for blanks in [(edit, None) for edit in nullable], zeros:
-        blanks = [
-            (edit, blank)
-            for edit, blank in blanks
-            if not SAYS_UNCHANGED.search(edit.field.description)
-            or (blank is None and SAYS_NULL_CLEARS.search(edit.field.description))
-        ]
-        for edit, blank in _lost_together(resource, blanks, read):
-            is_meant = blank is None or not (POSITIONS | DERIVED).intersection(words(edit.field.name))
-            with suppress(Unavailable):
-                if is_meant and (blank is None or _may_be_blank(resource, replace(edit, value=blank))):
-                    fill, before, write, after = _blanking(resource, [(edit, blank)], read)
-                    bug_if = Accepted(write) & Same(before, after, edit.place) & ~Shows(after, edit.place, blank)
-                    said = {None: "null", "": "empty text"}.get(blank, str(blank).lower())
-                    summary = f"{said} was accepted for {edit.field.label}, but {after.operation.label} still shows the old value"
-                    steps, field = [*fill, before, write, after], edit.field.spelt
-                    yield Plan(
-                        steps,
-                        bug_if=bug_if,
-                        summary=summary,
-                        field=field,
-                        blames=resource.operation,
-                        settle=True,
-                        attempt=write,
-                    )
+    nulls = [(edit, None) for edit in working if edit.field.schema.accepts(None) and _null_clears(resource, edit, read)]
+    zeros = [(edit, "" if isinstance(edit.value, Unique) else type(edit.value)()) for edit in working]
+    zeros = [(edit, zero) for edit, zero in zeros if _may_be_blank(resource, edit.field, zero)]
+    for edit, blank in [*_lost_together(resource, nulls, read), *_lost_together(resource, zeros, read)]:
+        with suppress(Unavailable):
+            # A value that a create does not store either may be one that the field can never have.
+            is_in_create = any(other.pointer == edit.field.pointer for other in resource.fields(resource.create()))
+            if blank is None or not is_in_create or _is_stored_by_create(resource, replace(edit, value=blank)):
+                yield _blank_not_stored(resource, edit, blank, read)
 
 
-def _may_be_blank(resource: Resource, edit: Edit) -> bool:
-    """A server may pass over a value that the field can never have, such as an empty name."""
-    is_in_create = any(other.pointer == edit.field.pointer for other in resource.fields(resource.create()))
-    return not SET_BY_SERVER.intersection(words(edit.field.name)) and (
-        not is_in_create or _is_stored_by_create(resource, edit)
-    )
+def _blank_not_stored(resource: Resource, edit: Edit, blank: Any, read: Played) -> Plan:
+    fill, before, write, after = _blanking(resource, [(edit, blank)], read)
+    bug_if = Accepted(write) & Same(before, after, edit.place) & ~Shows(after, edit.place, blank)
+    said = "empty text" if blank == "" else json.dumps(blank)
+    summary = f"{said} was accepted for {edit.field.label}, but {after.operation.label} still shows the old value"
+    plan = Plan([*fill, before, write, after], bug_if=bug_if, summary=summary, field=edit.field.spelt, settle=True)
+    return replace(plan, blames=resource.operation, attempt=write)
+
+
+def _may_be_blank(resource: Resource, field: Field, blank: Any) -> bool:
+    """A server does well to keep a name, or any other text that a resource must have."""
+    is_needed = any(other.pointer == field.pointer and other.required for other in resource.fields(resource.create()))
+    if blank == "" and (is_needed or words(field.name) in NAMES):
+        return False
+    is_the_servers = (SET_BY_SERVER | POSITIONS | DERIVED).intersection(words(field.name))
+    return field.schema.accepts(blank) and not (is_the_servers or SAYS_UNCHANGED.search(field.description))
 
 
 def _null_clears(resource: Resource, edit: Edit, read: Played) -> bool:
@@ -166,6 +156,8 @@ def _null_clears(resource: Resource, edit: Edit, read: Played) -> bool:
     if SAYS_NULL_CLEARS.search(edit.field.description) or (content and "merge-patch" in content.media_type):
         return True
     beside = [field for field in resource.fields(edit.write) if field.pointer[:-1] == edit.field.pointer[:-1]]
+    if SAYS_UNCHANGED.search(edit.field.description):
+        return False
     is_deliberate = any(not (field.required or field.schema.accepts(None)) for field in beside)
     return is_deliberate and bool(edit.field.schema.main.types and shown and shown.main.types and shown.accepts(None))
 
@@ -175,8 +167,8 @@ def _blanking(
 ) -> tuple[list[Case], Case, Case, Case]:
     """A write that fills those that the create leaves blank, if there are any; a read; the blanks; and a read."""
     empty = [edit for edit, _ in blanks if not read.at(edit.place)]
-    fill = reduce(lambda case, edit: edit.field.put(case, edit.value), empty, resource.update())
-    write = reduce(lambda case, pair: pair[0].field.put(case, pair[1]), blanks, resource.update())
+    fill = with_edits(resource.update(), empty)
+    write = with_edits(resource.update(), (replace(edit, value=blank) for edit, blank in blanks))
     return [fill] if empty else [], resource.read(), write, resource.read()
 
 
@@ -220,10 +212,8 @@ def _documented_place(read: Played, field: Field) -> Pointer | None:
     """Where the read shows the field, or would if it had a value."""
     place = place_in(read, field) or (*record_place(read.response.json), *field.pointer[1:])
     schema = read.schema_at(place) if field.pointer[1:] and 0 not in place else None
-    is_secret = (
-        field.schema.flat.get("writeOnly")
-        or another_value(field, None) is ABSENT
-        and "string" in field.schema.main.types
+    is_secret = field.schema.flat.get("writeOnly") or (
+        another_value(field, None) is ABSENT and "string" in field.schema.main.types
     )
     return place if not is_secret and (place_in(read, field) or (schema and schema.main.types)) else None
 

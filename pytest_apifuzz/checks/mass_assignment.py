@@ -7,7 +7,7 @@ from operator import and_
 from typing import Any
 
 from pytest_apifuzz import Case, Plan, Played, Resource, Shows, Status, Unavailable
-from pytest_apifuzz.checks.places import Pointer
+from pytest_apifuzz.checks.common.places import Pointer
 from pytest_apifuzz.lexicon import words
 
 _MOST_FIELDS = 12

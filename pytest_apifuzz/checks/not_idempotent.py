@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_apifuzz import Accepted, Case, Differs, Exceeds, Plan, Played, Relation, Resource, Rows, Unavailable
-from pytest_apifuzz.checks.effects import views_of
-from pytest_apifuzz.checks.places import Pointer, changes_by_itself, name_of, record_place
+from pytest_apifuzz.checks.common.effects import views_of
+from pytest_apifuzz.checks.common.places import Pointer, changes_by_itself, name_of, record_place
 from pytest_apifuzz.lexicon import SAME_KEYS, words
 from pytest_apifuzz.lexicon.fields import IDEMPOTENCY_KEYS, OF_EDITS
 

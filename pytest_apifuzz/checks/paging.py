@@ -17,9 +17,9 @@ from pytest_apifuzz import (
     Trial,
     Unavailable,
 )
-from pytest_apifuzz.checks.pages import SMALL_PAGE, Pages, Walk, Way, bare_request, is_paged, list_plan
-from pytest_apifuzz.checks.places import name_of
-from pytest_apifuzz.checks.totals import Total, counters, total_under_filter, totals_in, wrong_total
+from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Pages, Walk, Way, bare_request, is_paged, list_plan
+from pytest_apifuzz.checks.common.places import name_of
+from pytest_apifuzz.checks.common.totals import Total, counters, total_under_filter, totals_in, wrong_total
 from pytest_apifuzz.lexicon import lists
 
 _ITEMS = 5

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_apifuzz import Accepted, Differs, Field, Plan, Played, Resource
-from pytest_apifuzz.checks.effects import edits
-from pytest_apifuzz.checks.places import Pointer, name_of, place_in, record_place
+from pytest_apifuzz import Accepted, Field, Plan, Played, Resource
+from pytest_apifuzz.checks.common.effects import changed, edits
+from pytest_apifuzz.checks.common.places import Pointer, name_of, place_in, record_place
 from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.lexicon.fields import VERSION_NAMES
 from pytest_apifuzz.lexicon.sentences import SAYS_GUARDS_VERSION
@@ -54,7 +54,7 @@ def _with_stale(resource: Resource, field: Field | None) -> Iterator[Plan]:
         later = edits(resource, resource.request(), trial[after]) if resource.role == "update" else []
         write, old = later[0].write if later else resource.request(), resource.shown_by(before, place)
         stale = field.put(write, old) if field else write.set(("header", "If-Match"), old)
-        has_moved = Differs(before, after, changes[0].place) | Differs(after, before, changes[0].place)
+        has_moved = changed(before, after, changes[0].place)
         bug_if = Accepted(changes[0].write) & has_moved & Accepted(stale)
         if trial.send(stale).succeeded:
             label = field.label if field else '"If-Match"'

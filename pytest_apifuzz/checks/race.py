@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_apifuzz import Accepted, AcceptedCopies, Case, Plan, Refused, Resource, Unique
-from pytest_apifuzz.checks.places import values_in
+from pytest_apifuzz.checks.common.places import values_in
 
 _COPIES, _TRIES = 6, 30
 _ONLY_ONCE = (400, 402, 403, 404, 409, 410, 412, 422, 423)

@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
-from pytest_apifuzz import ABSENT, Case, Differs, Field, Plan, Refused, Resource, Unavailable
-from pytest_apifuzz.checks.effects import Edit, edits, effect_of, with_more_fields
-from pytest_apifuzz.lexicon import words
+from pytest_apifuzz import ABSENT, Case, Field, Plan, Refused, Resource, Unavailable, Unique
+from pytest_apifuzz.checks.common.effects import Edit, changed, edits, effect_of, with_edits, with_more_fields
+from pytest_apifuzz.lexicon import ISSUED_KEYS, words
 
 _MOST_BAD_VALUES, _MOST_GOOD_FIELDS = 10, 5
 
@@ -43,24 +43,16 @@ class RefusedWrite:
 
 def _of_update(resource: Resource) -> Iterator[Plan]:
     found: list[Plan] = []
-    first, before = resource.read(), resource.read()
-    provocations = [
-        *_as_somebody_else(resource),
-        *_taken_names(resource),
-        *_stale_tag(resource),
-        *_bad_values(resource),
-    ]
+    first, before, request = resource.read(), resource.read(), resource.request()
+    kinds = _as_somebody_else, _taken_names, _stale_tag, _bad_values
+    provocations = [provocation for kind in kinds for provocation in kind(resource)]
     with resource.trial() as trial:
         trial.send(first, before)
         restless = {at for at, value in trial[first].shown.items() if trial[before].at(at) != value}
         for provocation in provocations:
-            changes = [
-                edit for edit in edits(resource, resource.request(), trial[before]) if edit.place not in restless
-            ]
+            changes = [edit for edit in edits(resource, request, trial[before]) if edit.place not in restless]
             good = [edit for edit in changes if edit.field != provocation.field][:_MOST_GOOD_FIELDS]
-            write = provocation.spoil(
-                reduce(lambda case, edit: edit.field.put(case, edit.value), good, resource.request())
-            )
+            write = provocation.spoil(with_edits(request, good))
             with suppress(Unavailable):  # such as a value that the safety guard does not let through
                 trial.send(write, after := first.copy())
                 if not trial[after].succeeded:
@@ -68,7 +60,10 @@ def _of_update(resource: Resource) -> Iterator[Plan]:
                 watched = [*good, *(edit for edit in changes if edit.field == provocation.field)]
                 stored = (edit for edit in watched if trial[after].at(edit.place) != trial[before].at(edit.place))
                 if trial.holds(Refused(write)) and (edit := next(stored, None)):
-                    found = [_plan(resource, provocation, edit, smaller) for smaller in (edit.write, write)]
+                    # What we took for a good field may be the one that was refused.
+                    likely = [provocation, *(_with(other.field, other.value) for other in good if other is not edit)]
+                    found = [_plan(resource, each.spoil(edit.write), edit, each.reason) for each in likely]
+                    found.append(_plan(resource, write.copy(), edit, "as a whole"))
                     break
                 before = after
     for plan in found:
@@ -76,11 +71,11 @@ def _of_update(resource: Resource) -> Iterator[Plan]:
             yield plan
 
 
-def _plan(resource: Resource, provocation: _Provocation, edit: Edit, write: Case) -> Plan:
-    before, write, after = resource.read(), provocation.spoil(write), resource.read()
-    changed = Differs(before, after, edit.place) | Differs(after, before, edit.place)
-    summary = f"the update is refused {provocation.reason}, yet {edit.field.label} changes"
-    return Plan([before, write, after], bug_if=Refused(write) & changed, summary=summary, blames=resource.operation)
+def _plan(resource: Resource, write: Case, edit: Edit, reason: str) -> Plan:
+    before, after = resource.read(), resource.read()
+    summary = f"the update is refused {reason}, yet {edit.field.label} changes"
+    bug_if = Refused(write) & changed(before, after, edit.place)
+    return Plan([before, write, after], bug_if=bug_if, summary=summary, blames=resource.operation)
 
 
 def _as_somebody_else(resource: Resource) -> Iterator[_Provocation]:
@@ -102,8 +97,8 @@ def _put_last(field: Field, value: Any, case: Case) -> Case:
 def _taken_names(resource: Resource) -> Iterator[_Provocation]:
     sibling = resource.another().create()
     for field in resource.fields(resource.request()):
-        if (name := resource.sent_by(sibling, field.pointer)) is not sibling.get(field.pointer):
-            yield _with(field, name)
+        if isinstance(sibling.get(field.pointer), Unique) and not ISSUED_KEYS.issuperset(words(field.name)):
+            yield _with(field, resource.sent_by(sibling, field.pointer))
 
 
 def _stale_tag(resource: Resource) -> Iterator[_Provocation]:

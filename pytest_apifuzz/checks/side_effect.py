@@ -17,8 +17,8 @@ from pytest_apifuzz import (
     Same,
     Unavailable,
 )
-from pytest_apifuzz.checks.effects import Edit, edits, is_prose, with_more_fields
-from pytest_apifuzz.checks.places import Pointer, changes_by_itself, name_of, place_in, values_in
+from pytest_apifuzz.checks.common.effects import Edit, edits, is_prose, with_more_fields
+from pytest_apifuzz.checks.common.places import Pointer, changes_by_itself, is_as_sent, name_of, place_in, values_in
 from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.lexicon.fields import DERIVED, POSITIONS, WORKFLOW
 from pytest_apifuzz.lexicon.sentences import SAYS_RECOMPUTED
@@ -46,15 +46,14 @@ class SideEffect:
         yield from _on_siblings(resource)
 
 
-def _given(resource: Resource, first: Played, second: Played) -> dict[Field, Pointer]:
-    """The fields that the create has set and that two reads show alike, each with its place."""
-    create, found = resource.create(), {}
-    for field in resource.inputs(create, "body"):
-        place = place_in(second, field) if create.get(field.pointer) is not ABSENT else None
-        value = second.at(place) if place else None
-        is_steady = place and value == first.at(place) and not changes_by_itself(place)
-        if place and is_steady and value is not None and not isinstance(value, dict):
-            found[field] = place
+def _given(resource: Resource, made: Played, first: Played, second: Played) -> dict[Field, Pointer]:
+    """The fields that have what the create gave them, in both reads, each with its place."""
+    found = {}
+    for field in resource.inputs(made.case, "body"):
+        if (place := place_in(second, field)) and not changes_by_itself(place):
+            is_steady = second.at(place) == first.at(place)
+            if is_steady and is_as_sent(made.sent.get(field.pointer), second.at(place)):
+                found[field] = place
     return found
 
 
@@ -79,7 +78,7 @@ def _on_other_fields(resource: Resource) -> Iterator[Plan]:
     suspects: list[tuple[Field, Pointer, Edit, bool]] = []
     first, before, tried = resource.read(), resource.read(), list[Edit]()
     with resource.trial() as trial:
-        given = _given(resource, trial.send(first), trial.send(before))
+        given = _given(resource, trial.send(resource.create()), trial.send(first), trial.send(before))
         tried = edits(resource, resource.request(), trial[before])[:_MOST_EDITS] if trial[before].succeeded else []
         for edit in tried:
             if not trial.send(edit.write).succeeded:
@@ -134,8 +133,9 @@ def _on_siblings(resource: Resource) -> Iterator[Plan]:
             if (request.target, request.body) == (other.target, other.body) or trial.holds(Same(mine, before)):
                 continue  # Both creates gave the same resource.
             after = trial.send(first.copy())
+            given = _given(sibling, trial[sibling.create()], trial[first], trial[before])
             with suppress(Unavailable):
-                bug_if, what = _harm(sibling, trial[first], trial[before], after, changes[:1])
+                bug_if, what = _harm(given, trial[first], trial[before], after, changes[:1])
                 steps = [
                     *(each.create() for each in (older, own, newer) if each in (own, sibling)),
                     before,
@@ -148,11 +148,11 @@ def _on_siblings(resource: Resource) -> Iterator[Plan]:
 
 
 def _harm(
-    sibling: Resource, first: Played, before: Played, after: Played, changes: Sequence[Edit]
+    given: dict[Field, Pointer], first: Played, before: Played, after: Played, changes: Sequence[Edit]
 ) -> tuple[Relation, str]:
     if before.succeeded and after.response.status in (404, 410):
         return Accepted(before.case) & Refused(after.case), "is gone afterwards"
-    places = {**_given(sibling, first, before), **{edit.field: edit.place for edit in changes}}
+    places = {**given, **{edit.field: edit.place for edit in changes}}
     for field, place in places.items() if before.succeeded and after.succeeded else ():
         is_shared = POSITIONS.intersection(words(field.name)) or isinstance(before.at(place), bool)
         # What siblings share moves the other way, so it never takes the value that was written.

@@ -7,10 +7,10 @@ from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 from pytest_apifuzz import Case, Field, Plan, Resource, SameItems, Trial, Unavailable, Unsorted
-from pytest_apifuzz.checks.effects import all_of
-from pytest_apifuzz.checks.pages import Walk, parameters
-from pytest_apifuzz.checks.places import name_of
-from pytest_apifuzz.checks.sample import Column, Sample
+from pytest_apifuzz.checks.common.effects import all_of
+from pytest_apifuzz.checks.common.pages import Walk, parameters
+from pytest_apifuzz.checks.common.places import name_of
+from pytest_apifuzz.checks.common.sample import Column, Sample
 from pytest_apifuzz.lexicon import Words, lists, words
 
 _MOST_ORDERS = 24
@@ -113,9 +113,9 @@ def _directions(field: Field) -> dict[bool, Any]:
 def _sort_field(resource: Resource) -> Field | None:
     for field in parameters(resource):
         name = {*name_of(field.pointer[1:])}
-        if name & lists.SORTING and name <= lists.SORT_FIELDS and "string" in field.schema.main.types:
-            if not _directions(field):
-                return field
+        is_text = "string" in field.schema.main.types
+        if name & lists.SORTING and name <= lists.SORT_FIELDS and is_text and not _directions(field):
+            return field
     return None
 
 

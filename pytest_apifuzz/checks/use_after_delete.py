@@ -8,7 +8,7 @@ from operator import or_
 from typing import Any
 
 from pytest_apifuzz import Accepted, Case, Mentions, Plan, Played, Refused, Resource, Unavailable
-from pytest_apifuzz.checks.effects import same_record
+from pytest_apifuzz.checks.common.effects import same_record
 
 
 class UseAfterDelete:

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_apifuzz import Accepted, Case, Plan, Resource
-from pytest_apifuzz.checks.effects import effect_of, same_record, telling_write
+from pytest_apifuzz.checks.common.effects import effect_of, same_record, telling_write
 
 
 class WrongParent:

@@ -8,6 +8,7 @@ PROSE = vocabulary(
     "name title description note text body comment summary content label headline heading subject caption message "
     "bio biography remark address street city company phone"
 )
+NAMES = phrases("name title")
 NOT_EDITED = (KEYS | VERSIONS | vocabulary("password secret")) - PROSE
 SET_BY_SERVER = vocabulary(
     "status state type kind role admin owner creator created currency balance format version email verified default "

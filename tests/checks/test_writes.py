@@ -153,7 +153,7 @@ BUGS = {
     ),
     "0 is lost": (writing(unless(lambda new: new == 0 and new is not False)), notes, '0 was accepted for "stock"'),
     "false is lost": (writing(unless(lambda new: new is False)), notes, '"pinned"'),
-    "empty text is lost": (writing(unless(lambda new: new == "")), notes, 'empty text was accepted for "title"'),
+    "empty text is lost": (writing(unless(lambda new: new == "")), notes, 'empty text was accepted for "comment"'),
     "null is lost": (
         writing(unless(lambda new: new is None), fields=NULLABLE),
         partial(notes, fields=NULLABLE),
@@ -217,6 +217,16 @@ TWINS = {
     "a derived slug": writing(
         lambda row, body, table: row.update({"slug": body.get("title", row["title"]).lower()} | body),
         fields=FIELDS | {"slug": TEXT},
+    ),
+    "initials follow from any name": writing(
+        lambda row, body, table: row.update(
+            body, initials=body.get("title", row["title"])[:2] + body.get("comment", "")
+        ),
+        create=lambda body: body | {"initials": body["title"][:2]},
+        fields=FIELDS | {"initials": TEXT},
+    ),
+    "a title is never emptied": writing(
+        lambda row, body, table: row.update(body, title=body.get("title") or row["title"])
     ),
     "an edit needs a new review": writing(
         lambda row, body, table: row.update(

@@ -13,7 +13,7 @@ import pytest_apifuzz
 from tests.plugin.conftest import UNUSED_PLUGINS
 
 EXAMPLE = Path(__file__).parents[2] / "conftest_examples/own_check"
-CHECKS = sorted((Path(pytest_apifuzz.__file__).parent / "checks").glob("*.py"))
+CHECKS = sorted((Path(pytest_apifuzz.__file__).parent / "checks").rglob("[!_]*.py"))
 
 
 def test_the_examples_finding_is_shrunk_stored_and_red_until_it_is_mended(pytester, monkeypatch):
@@ -80,7 +80,11 @@ def test_a_check_that_never_gives_a_plan_is_pointed_out(project):
 def test_a_built_in_check_uses_only_what_users_get(path):
     imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
     ours = {node.module for node in imports if node.module.partition(".")[0] not in sys.stdlib_module_names}
-    allowed = {"pytest_apifuzz", "pytest_apifuzz.checks", *(f"pytest_apifuzz.checks.{p.stem}" for p in CHECKS)}
+    allowed = {
+        "pytest_apifuzz",
+        "pytest_apifuzz.checks.common",
+        *(f"pytest_apifuzz.checks.common.{p.stem}" for p in CHECKS),
+    }
     allowed |= {f"pytest_apifuzz.lexicon{part}" for part in ("", ".fields", ".leaks", ".lists", ".paths", ".sentences")}
     assert ours <= allowed
     assert not re.search(r"(?<!self)\._[a-z]", path.read_text())

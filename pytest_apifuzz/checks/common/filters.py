@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pytest_apifuzz import ABSENT, Field, Resource
-from pytest_apifuzz.checks.pages import parameters
-from pytest_apifuzz.checks.places import name_of
-from pytest_apifuzz.checks.sample import Column, Sample
+from pytest_apifuzz.checks.common.pages import parameters
+from pytest_apifuzz.checks.common.places import name_of
+from pytest_apifuzz.checks.common.sample import Column, Sample
 from pytest_apifuzz.lexicon import Words, is_date, lists, words
 
 _LONG_AGO, _FAR_AHEAD = "2001-01-15T10:00:00Z", "2090-01-15T10:00:00Z"
@@ -112,7 +112,9 @@ def _equality(field: Field, column: Column, operator: Operator, sample: Sample) 
         questions.append(Question(given, *((equal, others) if operator == "equal" else (others, equal))))
     is_hiding = len(sample.visible) < len(values)
     is_switch = column.kind == "flag" and (
-        "default" in flat and flat["default"] is not None or bool(lists.SAYS_SWITCH.search(said)) or not column.is_ours
+        ("default" in flat and flat["default"] is not None)
+        or bool(lists.SAYS_SWITCH.search(said))
+        or not column.is_ours
     )
     is_ranked = column.kind in ("number", "time") or bool(lists.RANKED.intersection(column.name))
     yield Filter(field, questions, is_hiding or is_switch or is_ranked or "includ" in said.lower())

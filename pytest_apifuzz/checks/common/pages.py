@@ -1,4 +1,4 @@
-"""What the checks of lists have in common: finding the items in a list's answer, and going from page to page."""
+"""Going from page to page."""
 
 from __future__ import annotations
 
@@ -18,19 +18,25 @@ from pytest_apifuzz import (
     Played,
     Relation,
     Resource,
-    Rows,
     Same,
     Trial,
     Unavailable,
-    Unique,
 )
-from pytest_apifuzz.checks.effects import all_of
-from pytest_apifuzz.checks.places import Pointer, name_of
-from pytest_apifuzz.lexicon import ISSUED_KEYS, lists, words
+from pytest_apifuzz.checks.common.effects import all_of
+from pytest_apifuzz.checks.common.list_answers import (
+    NEXT_IN_HEADER,
+    beside_items,
+    forward_places,
+    own_key,
+    rows_of,
+    value_in,
+    ways_to_recognise,
+)
+from pytest_apifuzz.checks.common.places import Pointer, name_of
+from pytest_apifuzz.lexicon import lists, words
 
 SMALL_PAGE = 2
 _LONG_PAGE, _MOST_PAGES = 100, 10
-_NEXT_IN_HEADER = r'<([^>]*)>\s*;[^,<]*\brel="?next'
 
 
 @dataclass(frozen=True)
@@ -65,16 +71,16 @@ class Pages:
         self.request = bare_request(resource, creates)
         self.size = _size_field(resource, creates)
         self._longest = 0
-        self.small = trial.send(*creates, self.first(self.request, SMALL_PAGE, None))
-        self.rows = _rows_of(self.small)
+        self.ways: list[Way] = []
+        self.small = trial.send(*creates, self.first(self.request, SMALL_PAGE))
+        self.rows = rows_of(self.small)
         self.ways = list(self._ways())
         self.long_size = _long_size(self.size) if self.size else None
         self.whole = self.walk(self.request, self.long_size)
         shown = [self.small, *(trial[page] for page in self.whole.pages)]
-        keyed = next((rows for create in creates for rows in _keyed(self.rows, trial[create], shown)), None)
-        self.knows_ours = keyed is not None and len({str(_own_key(keyed, trial[one])) for one in creates}) == len(
-            creates
-        )
+        keyed = next((rows for create in creates for rows in ways_to_recognise(self.rows, trial[create], shown)), None)
+        keys = {str(own_key(keyed, trial[create])) for create in creates} if keyed else set()
+        self.knows_ours = bool(keys) and len(keys) == len(creates)
         self.rows = keyed if keyed and self.knows_ours else self.rows
 
     def items(self, *pages: Case) -> list[Any]:
@@ -88,17 +94,19 @@ class Pages:
 
     def item_of(self, create: Case, walk: Walk | None = None) -> Any:
         """What the pages show of it, by default those of the whole list. None if they lack it."""
-        key, place = str(_own_key(self.rows, self._trial[create])), tuple(self.rows.key)
+        key, place = str(own_key(self.rows, self._trial[create])), tuple(self.rows.key)
         for page in map(self._trial.__getitem__, (walk or self.whole).pages):
             for number, item in enumerate(self.items(page.case)):
                 if str(page.at((*self.rows.at, number, *place))) == key:
                     return item
         return None
 
-    def first(self, request: Case, size: int | None, way: Way | None) -> Case:
+    def first(self, request: Case, size: int | None, way: Way | None = None) -> Case:
         request = self.size.put(request, size) if self.size and size else request.copy()
         # Some servers heed the size only if they are told the page too.
-        return way.field.put(request, way.origin) if way and way.field and way.kind in ("number", "offset") else request
+        counted = [way] if way and way.kind != "link" else self.ways
+        way = next((way for way in counted if way.kind in ("number", "offset")), None)
+        return way.field.put(request, way.origin) if way and way.field else request
 
     def walk(self, request: Case, size: int | None, way: Way | None = None, most: int = _MOST_PAGES) -> Walk:
         """Raises `Unavailable` if the first page is refused."""
@@ -118,7 +126,7 @@ class Pages:
             seen = len(self.items(*pages)) if is_long or not size else size * len(pages)
             following = self.following(start, last, way, len(pages), seen)
             if following is None:
-                is_in_body = isinstance(way.at, tuple) and way.at and _value(self._trial[last], way.at) is None
+                is_in_body = isinstance(way.at, tuple) and way.at and value_in(self._trial[last], way.at) is None
                 return Walk(pages, ~(Same(last, last, way.at) if is_in_body else Exceeds(self.rows, [last], count)))
             if len(pages) == most:
                 return Walk(pages)
@@ -133,24 +141,22 @@ class Pages:
     def following(self, start: Case, last: Case, way: Way, pages: int, items: int) -> Case | None:
         """The page after so many pages and items. None if the last one says that there is none."""
         answer, count = self._trial[last], len(self.items(last))
-        if any(leaf is False and name_of(at[-1:]) in lists.HAS_MORE for at, leaf in _beside_items(answer)):
+        if any(leaf is False and name_of(at[-1:]) in lists.HAS_MORE for at, leaf in beside_items(answer)):
             return None
         if way.field and way.kind in ("number", "offset"):
             return way.field.put(start, way.origin + (pages if way.kind == "number" else items))
         at = (*self.rows.at, count - 1, "id") if way.kind == "last item" else way.at
-        value = _value(answer, at) if count or way.kind != "last item" else None
+        value = value_in(answer, at) if count or way.kind != "last item" else None
         if not value:
             return None
-        given = self._resource.shown_by(last, at, _NEXT_IN_HEADER if at == "Link" else None)
-        return (
-            way.field.put(start, given)
-            if way.field
-            else self._resource.follow(given, str(value)).sent_as(start.identity)
-        )
+        given = self._resource.shown_by(last, at, NEXT_IN_HEADER if at == "Link" else None)
+        if way.field:
+            return way.field.put(start, given)
+        return self._resource.follow(given, str(value)).sent_as(start.identity)
 
     def _ways(self) -> Iterator[Way]:
-        places: list[Pointer | str] = ["Link", *_forward_places(self.small)]
-        given = [(at, value) for at in places if (value := _value(self.small, at))]
+        places: list[Pointer | str] = ["Link", *forward_places(self.small)]
+        given = [(at, value) for at in places if (value := value_in(self.small, at))]
         links = [(at, value) for at, value in given if re.match(r"https?://|/.*\?", str(value))]
         cursors = [at for at, value in given if (at, value) not in links and at != "Link" and value is not True]
         for at, link in links[:1]:
@@ -166,7 +172,7 @@ class Pages:
                     Way("number" if "page number" in field.description.lower() else "offset", field)
                 )
             elif cursors and (lists.CURSORS.intersection(name) or name in lists.PAGE_NUMBERS | lists.OFFSETS):
-                if field.schema.accepts(_value(self.small, cursors[0])):
+                if field.schema.accepts(value_in(self.small, cursors[0])):
                     yield Way("cursor", field, cursors[0])
             elif name in lists.AFTER_AN_ITEM and self.rows.key == ("id",):
                 yield Way("last item", field)
@@ -180,11 +186,16 @@ class Pages:
         elif way.kind == "offset" and name in lists.SURE_OFFSETS:
             yield way
         elif (one := self._trial.send(way.field.put(self.small.case, 1))).succeeded:
-            is_first = self.items(one.case)[:1] == self.items(self.small.case)[:1]
+            is_first = self._first_key(one) == self._first_key(self.small) or "1-based" in way.field.description
             # A name such as `start` may stand for something else, and then moves nothing.
             two = self._trial.send(way.field.put(self.small.case, 2)) if is_first and way.kind == "offset" else None
-            if not two or (two.succeeded and self.items(two.case)[:1] != self.items(one.case)[:1]):
+            if not two or (two.succeeded and self._first_key(two) != self._first_key(one)):
                 yield replace(way, origin=int(is_first))
+
+    def _first_key(self, page: Played) -> Any:
+        """Without an id, its single values have to do, since a list within an item may come in any order."""
+        first = page.at((*self.rows.at, 0, *self.rows.key))
+        return [it for it in first.values() if not isinstance(it, dict | list)] if isinstance(first, dict) else first
 
 
 def list_plan(creates: Sequence[Case], reads: Sequence[Case], bug_if: Relation, summary: str, field: str = "") -> Plan:
@@ -203,7 +214,7 @@ def is_paged(resource: Resource) -> bool:
     """By its parameters, or by a place for the next page in its answer."""
     names = [name_of(field.pointer[1:]) for field in parameters(resource)]
     answer = resource.success(resource.operation)
-    has_next = any("next" in name_of(at) for at, _ in _beside_items(answer)) or bool(_value(answer, "Link"))
+    has_next = any("next" in name_of(at) for at, _ in beside_items(answer)) or bool(value_in(answer, "Link"))
     return has_next or any(name in lists.PAGING for name in names)
 
 
@@ -224,51 +235,3 @@ def _long_size(size: Field) -> int:
     most = size.schema.main.flat.get("maximum", _LONG_PAGE)
     sizes = (int(min(most, 5 * _LONG_PAGE)), _LONG_PAGE, 50, 20, 10)
     return next((number for number in sizes if size.schema.accepts(number)), 2 * SMALL_PAGE)
-
-
-def _rows_of(page: Played) -> Rows:
-    """The list with the most in it. Until we know our own items, an item is its id, or else all of it."""
-    sizes: dict[Pointer, int] = {}
-    for at in page.shown if page.succeeded else ():
-        if (depth := next((depth for depth, key in enumerate(at) if isinstance(key, int)), None)) is not None:
-            sizes[at[:depth]] = sizes.get(at[:depth], 0) + (name_of(at[:depth][-1:]) != words("links"))
-    if not sizes:
-        raise Unavailable
-    place = max(sizes, key=sizes.__getitem__)
-    return Rows(place, ("id",) if (*place, 0, "id") in page.shown else ())
-
-
-def _keyed(rows: Rows, create: Played, pages: Sequence[Played]) -> Iterator[Rows]:
-    """Each way to recognise the create's item: by the id in its answer, or by a unique value that it sent."""
-    depth = len(rows.at)
-    listed = [(at[depth + 1 :], leaf) for page in pages for at, leaf in page.shown.items() if at[:depth] == rows.at]
-    issued = [at for at in create.shown if at and len(at) < 3 and ISSUED_KEYS.intersection(name_of(at[-1:])[-1:])]
-    for made in sorted(issued, key=lambda at: (len(name_of(at[-1:])), len(at))):
-        places = (at for at, leaf in listed if at[-1:] == made[-1:] and len(at) < 3 and leaf == create.at(made))
-        if create.at(made) not in create.given.values() or made[-1] == "id":
-            yield from (Rows(rows.at, place, made) for place in sorted(places, key=len)[:1])
-    for made, value in create.given.items():
-        if made[0] == "body" and isinstance(create.case.get(made), Unique):
-            yield from (Rows(rows.at, at, made[1:], sent=True) for at, leaf in listed if leaf == value)
-
-
-def _own_key(rows: Rows, create: Played) -> Any:
-    return create.sent.get(("body", *rows.made)) if rows.sent else create.at(tuple(rows.made))
-
-
-def _beside_items(page: Played) -> list[tuple[Pointer, Any]]:
-    return [(at, leaf) for at, leaf in page.shown.items() if not any(isinstance(key, int) for key in at)]
-
-
-def _forward_places(page: Played) -> list[Pointer | str]:
-    places: list[Pointer | str] = [at for at, _ in _beside_items(page)]
-    places += [name for name, _ in page.response.headers]
-    names = {place: set(name_of(place if isinstance(place, tuple) else (place,))) for place in places}
-    found = [at for at, name in names.items() if name & (lists.FORWARDS | {"cursor"}) and not name & lists.BACKWARDS]
-    return sorted(found, key=lambda at: "next" not in names[at])
-
-
-def _value(page: Played, at: Pointer | str) -> Any:
-    if at == "Link":
-        return (found := re.search(_NEXT_IN_HEADER, page.response.header(at) or "")) and found[1]
-    return page.response.header(at) if isinstance(at, str) else page.shown.get(at)

@@ -1,4 +1,4 @@
-"""What checks have in common: telling whether a write had an effect. Many servers answer 2xx to one that has none."""
+"""Telling whether a write had an effect. Many servers answer 2xx to one that has none."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from pytest_apifuzz import (
     Status,
     Unavailable,
 )
-from pytest_apifuzz.checks.places import Pointer, changes_by_itself, name_of, place_in, record_place
+from pytest_apifuzz.checks.common.places import Pointer, changes_by_itself, name_of, place_in, record_place
 from pytest_apifuzz.lexicon import is_time, words
 from pytest_apifuzz.lexicon.fields import NOT_EDITED, PROSE, RESTRICTING, SET_BY_SERVER, WORKFLOW
 
@@ -64,6 +64,15 @@ def edits(resource: Resource, update: Case, read: Played) -> list[Edit]:
         if place and place in read.shown and (new := another_value(field, read.shown[place])) is not ABSENT:
             found.append(Edit(field, new, field.put(update, new), place))
     return sorted(found, key=lambda edit: not is_prose(edit.field))
+
+
+def with_edits(write: Case, changes: Iterable[Edit]) -> Case:
+    return reduce(lambda case, edit: edit.field.put(case, edit.value), changes, write.copy())
+
+
+def changed(before: Case, after: Case, place: Pointer) -> Relation:
+    """The value there may also have come or gone."""
+    return Differs(before, after, place) | Differs(after, before, place)
 
 
 def all_of(relations: Iterable[Relation]) -> Relation:
@@ -126,12 +135,12 @@ def effect_of(resource: Resource, write: Case, views: Sequence[Case], *, refused
             return Effect(steps, write, Accepted(there) & Refused(gone))
         # What differs between the first two reads changes by itself.
         steady = [at for at in {**old, **new} if sent[one].shown.get(at) == old.get(at)]
-        changed = [at for at in steady if old.get(at) != new.get(at) and not is_time(old.get(at), new.get(at))]
+        moved = [at for at in steady if old.get(at) != new.get(at) and not is_time(old.get(at), new.get(at))]
         # A refusal may be counted or logged, so there it takes a mark of deletion.
-        changed = [at for at in changed if not refused or RESTRICTING.intersection(name_of(at))]
-        if changed and sent[two].succeeded and sent[after].succeeded:
-            at = min(changed, key=changes_by_itself)
-            return Effect(steps, write, Differs(two, after, at) | Differs(after, two, at))
+        moved = [at for at in moved if not refused or RESTRICTING.intersection(name_of(at))]
+        if moved and sent[two].succeeded and sent[after].succeeded:
+            at = min(moved, key=changes_by_itself)
+            return Effect(steps, write, changed(two, after, at))
     return None
 
 

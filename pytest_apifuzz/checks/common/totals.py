@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from pytest_apifuzz import Case, Miscounts, Plan, Played, Resource, Trial, Unavailable
-from pytest_apifuzz.checks.effects import all_of
-from pytest_apifuzz.checks.filters import filters_of, is_filtered_by
-from pytest_apifuzz.checks.pages import Pages, Walk, list_plan
-from pytest_apifuzz.checks.places import Pointer, name_of
-from pytest_apifuzz.checks.sample import Sample
+from pytest_apifuzz.checks.common.effects import all_of
+from pytest_apifuzz.checks.common.filters import filters_of, is_filtered_by
+from pytest_apifuzz.checks.common.pages import Pages, Walk, list_plan
+from pytest_apifuzz.checks.common.places import Pointer, name_of
+from pytest_apifuzz.checks.common.sample import Sample
 from pytest_apifuzz.lexicon import lists, words
 
 Total = Pointer | str

@@ -1,11 +1,11 @@
-"""What checks have in common: finding a field in an answer."""
+"""Finding a field in an answer."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from pytest_apifuzz import ABSENT, Field, Played
-from pytest_apifuzz.lexicon import WRAPPERS, Words, is_time, vocabulary, words
+from pytest_apifuzz.lexicon import WRAPPERS, Words, is_date, is_time, vocabulary, words
 from pytest_apifuzz.lexicon.fields import SELF_CHANGING
 
 Pointer = tuple[str | int, ...]
@@ -39,6 +39,17 @@ def place_in(read: Played, field: Field) -> Pointer | None:
     """Where a read shows a field of a write's body, if it does."""
     places = [(*wrapper, *field.pointer[1:]) for wrapper in ((), record_place(read.response.json))]
     return next((place for place in places if read.at(place) is not ABSENT and 0 not in place), None)
+
+
+def is_as_sent(sent: Any, shown: Any) -> bool:
+    """A server may respell a time or a decimal, and make objects of a list's items."""
+    if isinstance(sent, list):
+        return isinstance(shown, list) and len(shown) == len(sent)
+    if is_date(sent) and is_date(shown):
+        return bool(sent[:7] == shown[:7])
+    if isinstance(shown, str) and shown.replace(".", "", 1).isdecimal() and type(sent) in (int, float):
+        return bool(float(shown) == sent)
+    return isinstance(sent, str | int | float) and sent == shown
 
 
 def changes_by_itself(place: Pointer, *values: Any) -> bool:

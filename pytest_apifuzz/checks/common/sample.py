@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pytest_apifuzz import Case, Field, Resource, Trial, Unavailable, Unique
-from pytest_apifuzz.checks.pages import Pages
-from pytest_apifuzz.checks.places import Pointer, name_of, record_place, values_in
+from pytest_apifuzz.checks.common.pages import Pages
+from pytest_apifuzz.checks.common.places import Pointer, is_as_sent, name_of, record_place, values_in
 from pytest_apifuzz.lexicon import ISSUED_KEYS, Words, is_date, is_time
 
 _RANKS = ((1, 3, 0, 2), (2, 1, 0, 3), (1, 0, 2, 3))
@@ -64,9 +64,8 @@ class Sample:
         schema, now = field.schema.main, self._template.get(field.pointer)
         if field.pointer in self._resource.named_in(self._template):
             return [now, replace(now, case=now.case.copy())]
-        if ISSUED_KEYS.intersection(name_of(field.pointer[1:])[-1:]) or field not in self._resource.fields(
-            self._template
-        ):
+        is_key = ISSUED_KEYS.intersection(name_of(field.pointer[1:])[-1:])
+        if is_key or field not in self._resource.fields(self._template):
             return []
         if "enum" in schema.flat or "boolean" in schema.types:
             members = [member for member in schema.flat.get("enum", (False, True)) if member is not None][:4]
@@ -102,7 +101,7 @@ class Sample:
                 continue
             field = next((field for field in self._varied if name_of(field.pointer[1:]) == name), None)
             sent = [made.sent.get(field.pointer) for made in answers] if field else []
-            if field and all(map(_is_same, sent, values)):
+            if field and all(map(is_as_sent, sent, values)):
                 given = [self._resource.sent_by(create, field.pointer) for create in self.creates]
                 symbol = self.creates[0].get(field.pointer)
                 is_ours = not isinstance(symbol, Unique) or len(symbol.prefix) == 1
@@ -116,13 +115,6 @@ class Sample:
                 yield Column(name, place, "flag" if kind == "flag" else "choice", values, values, is_ours=False)
             elif kind in ("time", "number"):
                 yield Column(name, place, kind, values, None, is_ours=False)
-
-
-def _is_same(sent: Any, shown: Any) -> bool:
-    if is_date(sent) and is_date(shown):
-        return bool(sent[:7] == shown[:7])
-    is_decimal = isinstance(shown, str) and shown.replace(".", "", 1).isdecimal() and type(sent) in (int, float)
-    return bool(float(shown) == sent if is_decimal else shown == sent)
 
 
 def _kind(name: Words, value: Any, field: Field | None) -> Kind:

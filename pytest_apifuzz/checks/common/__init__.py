@@ -1,0 +1,1 @@
+"""What several checks need. Like them, it uses only what users can."""
