@@ -258,13 +258,13 @@ def test_a_wrong_order_is_shrunk_to_two_items():
 
 
 def test_a_filter_by_parent_is_checked_with_two_parents():
-    service, shelves, table = Service(), Table(), Table()
-    resource(service, "/shelves", shelves)
-    book = members("shelf_id", shelf_id=NUMBER)
+    service, racks, table = Service(), Table(), Table()
+    resource(service, "/racks", racks)
+    book = members("rack_id", rack_id=NUMBER)
     service.on(
-        "POST /books", lambda call: table.add(shelf_id=shelves[call.body["shelf_id"]]["id"]), body=book, creates=True
+        "POST /books", lambda call: table.add(rack_id=racks[call.body["rack_id"]]["id"]), body=book, creates=True
     )
-    service.on("GET /books", lambda call: list(table.values()), parameters=[query("shelf_id", NUMBER)])
+    service.on("GET /books", lambda call: list(table.values()), parameters=[query("rack_id", NUMBER)])
     assert checked(service).found == [("GET /books", "filtering")]
 
 
