@@ -1,4 +1,4 @@
-"""Notes with one bug: pinning a note empties its text. With MENDED=1 it does not."""
+"""Notes with one bug: a pinned note can be deleted. With MENDED=1 it cannot."""
 
 import itertools
 import os
@@ -30,10 +30,10 @@ def note(key):
     if key not in notes:
         abort(404)
     if request.method == "DELETE":
+        if notes[key]["pinned"] and "MENDED" in os.environ:
+            abort(409)
         del notes[key]
         return "", 204
     if request.method == "PATCH":
-        if given().get("pinned") and "MENDED" not in os.environ:
-            notes[key]["text"] = ""
         notes[key] |= given()
     return notes[key]

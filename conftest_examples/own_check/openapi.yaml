@@ -13,7 +13,7 @@ paths:
       requestBody: {$ref: "#/components/requestBodies/Note"}
       responses: {200: {description: The note}, 4XX: {description: Refused}}
     delete:
-      responses: {204: {description: Deleted}, 404: {description: No such note}}
+      responses: {204: {description: Deleted}, 404: {description: No such note}, 409: {description: It is pinned}}
 components:
   requestBodies:
     Note:

@@ -95,11 +95,8 @@ def _of_pages(resource: Resource, trial: Trial, pages: Pages, creates: list[Case
         with suppress(Unavailable):
             walk = pages.walk(pages.request, third, way)
             yield from _against(pages, creates, whole, walk, pages.walk(pages.request, pages.long_size), way)
-    if creates and not rows.sent and trial.holds(twice := Repeats(rows, whole.pages[:1])):
-        ours = pages.item_of(creates[0])
-        yield from [list_plan(creates[:1], whole.pages[:1], twice, "an item is on one page twice")] * (
-            pages.items(whole.pages[0]).count(ours) > 1
-        )
+    if creates and not rows.sent and pages.items(whole.pages[0]).count(pages.item_of(creates[0])) > 1:
+        yield list_plan(creates[:1], whole.pages[:1], Repeats(rows, whole.pages[:1]), "an item is on one page twice")
     # A list without pages may show only the latest few.
     shown = pages.shown(whole) if creates and pages.ways and whole.end is not None else set()
     missing = [create for index, create in enumerate(creates) if index not in shown] if shown else []

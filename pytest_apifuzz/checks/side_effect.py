@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from pytest_apifuzz import (
     ABSENT,
@@ -80,7 +81,8 @@ def _on_other_fields(resource: Resource) -> Iterator[Plan]:
     with resource.trial() as trial:
         given = _given(resource, trial.send(resource.create()), trial.send(first), trial.send(before))
         tried = edits(resource, resource.request(), trial[before])[:_MOST_EDITS] if trial[before].succeeded else []
-        for edit in tried:
+        # A flag is switched back too, since either of its values may be the one that does harm.
+        for edit in [*tried, *(_switched_back(edit) for edit in tried if isinstance(edit.value, bool))]:
             if not trial.send(edit.write).succeeded:
                 continue
             after = trial.send(first.copy())
@@ -100,6 +102,10 @@ def _on_other_fields(resource: Resource) -> Iterator[Plan]:
                 )
 
 
+def _switched_back(edit: Edit) -> Edit:
+    return replace(edit, value=not edit.value, write=edit.field.put(edit.write, not edit.value))
+
+
 def _telling_writes(resource: Resource, field: Field, edit: Edit, tried: Sequence[Edit]) -> Iterator[Case]:
     """Those that would show that the field's change does not follow from the edit."""
     is_workflow = bool(WORKFLOW.intersection(words(field.name)))
@@ -107,9 +113,9 @@ def _telling_writes(resource: Resource, field: Field, edit: Edit, tried: Sequenc
     if is_prose(field):
         yield edit.write.copy()
     elif not is_workflow:
-        yield from [other.write.copy() for other in tried if other is not edit and not _is_named(field, other.write)][
-            :1
-        ]
+        yield from [
+            other.write.copy() for other in tried if other.field != edit.field and not _is_named(field, other.write)
+        ][:1]
     same = resource.sent_by(resource.create(), edit.field.pointer)
     if same is not ABSENT and not is_prose(field) and (is_input or not is_workflow):
         yield edit.field.put(edit.write, same)

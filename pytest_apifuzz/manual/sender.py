@@ -30,6 +30,7 @@ from pytest_apifuzz.manual.recording import Recording
 from pytest_apifuzz.manual.senders import as_sent, is_allowed_now
 from pytest_apifuzz.manual.variables import Variables, checked_name
 from pytest_apifuzz.manual.verdict import judged, set_up_failure
+from pytest_apifuzz.replay.cleanup import Creations
 from pytest_apifuzz.replay.drift import Rebound, rebound_values
 from pytest_apifuzz.replay.settling import after_settling
 from pytest_apifuzz.replay.supplies import fitted_to, rehearse
@@ -202,7 +203,12 @@ class ManualSender:
             runner = Runner(transport, plan.credentials, settings, self.redactor, guards=guards, retries=False)
             runner.deadline = deadline
             fitted = fitted_to(plan.scenario, plan.credentials)
+            runner.observers.append(created := Creations(runner, self.api))
             execution = runner.run(fitted, values=plan.values)
+            for _ in range(1, plan.scenario.claim.tries if plan.scenario.claim else 1):
+                if judged(plan.scenario, execution, self.api, plan.credentials)[0] == "fixed":
+                    created.delete_all()
+                    execution = runner.run(fitted, values=plan.values)
             if plan.scenario.claim and judged(plan.scenario, execution, self.api, plan.credentials)[0] == "reproduces":
                 with suppress(Forbidden):  # It was cancelled.
                     execution = after_settling(runner, fitted, execution, self.settings) or execution

@@ -139,6 +139,11 @@ BUGS = {
         notes,
         'side-effect in PATCH /notes/{id}: "pinned" changes, although the request does not name it',
     ),
+    "only pinning wipes": (
+        writing(lambda row, body, table: row.update(body | ({"comment": ""} if body.get("pinned") else {}))),
+        notes,
+        '"comment" changes',
+    ),
     "a list is emptied": (writing(lambda row, body, table: row.update({"tags": []} | body)), notes, '"tags" changes'),
     "no where clause": (writing(every_row), notes, 'another resource has its "title" changed'),
     "a neighbour is deleted": (

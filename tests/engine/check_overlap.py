@@ -32,7 +32,7 @@ def test_a_seed_repeats_the_same_requests():
 
 def test_the_demos_bugs_are_found_and_confirmed_alone():
     document = parse(Path(shop.__file__).with_name("openapi.yaml").read_bytes(), "openapi.yaml")
-    with serve(shop.create_app()) as url:
+    with serve(shop.create_app(), threaded=True) as url:
         result = fuzz(document, url, concurrency=4, **AS_BOTH)
     assert Counter(result.found) == Counter(planted.PLANTED.keys())
     assert {e.response.in_flight for e in result.exchanges if e.origin in ("confirm", "shrink")} == {1}

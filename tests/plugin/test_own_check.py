@@ -24,16 +24,14 @@ def test_the_examples_finding_is_shrunk_stored_and_red_until_it_is_mended(pytest
     assert len((EXAMPLE / "tests/conftest.py").read_text().splitlines()) <= 25
     result = run("--apifuzz", "--apifuzz-cases=40")
     result.assert_outcomes(passed=3, failed=1)
-    result.stdout.fnmatch_lines(
-        ["text-is-kept in PATCH /notes/{id}: An update that does not name the text changes it*"]
-    )
+    result.stdout.fnmatch_lines(["pinned-is-kept in DELETE /notes/{id}: A pinned note can be deleted*"])
     (bug,) = pytester.path.glob(".apifuzz/bugs/*")
     steps = yaml.safe_load(bug.read_text())["steps"]
-    assert [step["request"].split()[0] for step in steps] == ["POST", "GET", "PATCH", "GET"]
-    assert steps[2]["json"] == {"pinned": True}
+    assert [step["request"].split()[0] for step in steps] == ["POST", "PATCH", "DELETE"]
+    assert steps[1]["json"] == {"pinned": True}
 
     (pytester.path / "tests/conftest.py").unlink()  # the file holds all that its verdict needs
-    run(f"--apifuzz-replay={bug}").stdout.fnmatch_lines(["the bug is still there (text-is-kept*"])
+    run(f"--apifuzz-replay={bug}").stdout.fnmatch_lines(["the bug is still there (pinned-is-kept*"])
     monkeypatch.setenv("MENDED", "1")
     run(f"--apifuzz-replay={bug}").assert_outcomes(passed=1)
     shutil.copy(EXAMPLE / "tests/conftest.py", pytester.path / "tests")

@@ -94,3 +94,27 @@ def test_rest_frameworks_client_keeps_its_credentials_under_a_private_name(pytes
     assert pytester.runpython(script).outlines == ["{'HTTP_AUTHORIZATION': 'Token 1'}"], (
         "wire/clients.py reads `_credentials` for the client's session"
     )
+
+
+SHARED_DATABASE = """
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+from pytest_apifuzz.wire.shared_database import sqlalchemy_obstacle
+session = Session(sa.create_engine("sqlite:///a.db", poolclass=sa.{pool}))
+session.execute(sa.text("select 1"))
+{end}
+print(sqlalchemy_obstacle())
+"""
+
+
+@pytest.mark.parametrize(
+    ("pool", "end", "said"),
+    [
+        ("QueuePool", "session.close()", "None"),
+        ("QueuePool", "", "stays open"),
+        ("StaticPool", "session.close()", "only one"),
+    ],
+)
+def test_requests_are_not_sent_at_once_through_one_connection(tmp_path, pool, end, said):
+    script = SHARED_DATABASE.format(pool=pool, end=end)
+    assert said in subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)

@@ -38,7 +38,7 @@ def live_shop(mended=False):
     """Like any real server, it adds a header that the app in process did not send."""
     app = create_app(mended)
     app.after_request(lambda response: response.headers.set("Server", "shop") or response)
-    return serve(app)
+    return serve(app, threaded=True)
 
 
 @pytest.fixture

@@ -1,20 +1,18 @@
 """A check of one's own. Run `pytest --apifuzz`; with MENDED=1 the service has no bug."""
 
-from pytest_apifuzz import Differs, Extensions, Plan, Resource
+from pytest_apifuzz import Accepted, Extensions, Plan, Resource
 
 
-class TextIsKept:
-    """An update that does not name the text changes it."""
+class PinnedIsKept:
+    """A pinned note can be deleted."""
 
-    name = "text-is-kept"
+    name = "pinned-is-kept"
 
     def plans(self, resource: Resource):
-        if resource.role == "update":
-            note = resource.another(full=True)
-            before, after = note.read(), note.read()
-            updates = [note.update(title="Shopping"), note.update(pinned=True), note.update(pinned=False)]
-            yield Plan([before, *updates, after], bug_if=Differs(before, after, "$.text"), blames=note.operation)
+        if resource.role == "delete":
+            rename, pin, delete = resource.update(title="Shopping"), resource.update(pinned=True), resource.delete()
+            yield Plan([rename, pin, delete], bug_if=Accepted(pin) & Accepted(delete))
 
 
 def pytest_apifuzz_extend(extensions: Extensions):
-    extensions.checks.append(TextIsKept())
+    extensions.checks.append(PinnedIsKept())

@@ -31,7 +31,7 @@ def totals_in(page: Played) -> dict[Total, int]:
 
 
 def counters(trial: Trial, pages: Pages, before: Played, added: int) -> list[Total]:
-    """The totals that count items: they grew by what we added, or they are called a total and are each page's length."""
+    """The totals that count items: they grew by what we added, or are called a total and are each page's length."""
     small, long = pages.small, trial[pages.whole.pages[0]]
     lengths = [len(pages.items(page.case)) for page in (small, long)]
     found: list[Total] = []

@@ -96,7 +96,9 @@ def test_findings_fail_on_the_buggy_shop_and_pass_on_the_mended_one(tmp_path):
         mended = maven(tmp_path, url)
 
     failed = [name for name, passed in buggy.items() if not passed]
-    assert len(failed) == len(FLAVORS) * len(planted.found_in(tmp_path / "report.json"))
+    left_out = [bug for bug in planted.PLANTED if bug[1] in ("paging", "race", "data-leak")]
+    assert len((tmp_path / "java/left-out-okhttp.txt").read_text().splitlines()) == len(left_out)
+    assert len(failed) == len(FLAVORS) * (len(planted.PLANTED) - len(left_out))
     assert failed == [name for name in buggy if ".Passing" not in name] != list(buggy)
     assert mended == dict.fromkeys(buggy, True)
 
