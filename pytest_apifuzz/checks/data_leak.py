@@ -32,12 +32,20 @@ class DataLeak:
         text = response.text[:_SEARCHED]
         kinds = [kind for kind in leaks.BY_TEXT if any(map(text.__contains__, kind.hints))]
         schema = _schema_of(seen)
-        has_secrets = response.ok and ("assw" in text or "ASSW" in text or bool(schema and _has_write_only(schema)))
-        values = values_in(response.json) if kinds or has_secrets else {}
+        has_secrets = response.ok and (
+            ("ass" in text and bool(re.search("(?i)passw|pass_?hash", text)))
+            or "pwd" in text
+            or bool(schema and _has_write_only(schema))
+        )
+        if not (kinds or has_secrets):
+            return
+        values = values_in(response.json if isinstance(response.json, dict | list) else text)
         found: dict[tuple[str, str], str] = {}
-        for at, value in (values if isinstance(response.json, dict | list) else {(): text} if kinds else {}).items():
+        for at, value in values.items():
             for kind in kinds if isinstance(value, str) else ():
-                if (match := re.search(kind.pattern, value[:_SEARCHED])) and not _is_meant(seen, kind, at, match[0]):
+                if (match := re.search(kind.pattern, value[:_SEARCHED])) and not _is_meant(
+                    seen, kind, values, at, match[0]
+                ):
                     found.setdefault((kind.name, _path(at)), kind.pattern)
                     break
             else:
@@ -93,19 +101,23 @@ def _has_write_only(schema: Any) -> bool:
     return any(part.get("writeOnly") for part in schema.parts())
 
 
-def _is_meant(seen: Observation, kind: leaks.Kind, at: Pointer, found: str) -> bool:
-    given = values_in(dict(seen.case.values))
+def _is_meant(seen: Observation, kind: leaks.Kind, values: dict[Pointer, Any], at: Pointer, found: str) -> bool:
+    given, path, is_success = (
+        values_in(dict(seen.case.values)),
+        {*words(seen.case.operation.path)},
+        seen.exchange.response.ok,
+    )
     if any(found in str(value) for value in given.values()):
         return True
     if kind is leaks.PASSWORD_HASH:
-        return False
-    about = {*name_of(at), *words(seen.case.operation.path)}
-    if kind is leaks.DATABASE_ERROR and "sql" in about.union(*map(name_of, given)):
+        return is_success and " " in values[at].strip()  # It is quoted in a text.
+    if kind is leaks.DATABASE_ERROR and "sql" in path.union(*map(name_of, given)):
         return True  # The caller wrote the statement.
     # Elsewhere in a success, it is what a user has written or what a user's job has printed.
+    is_in_record = any((*at[:end], "id") in values for end in range(len(at)))
     is_of_an_item = any(isinstance(key, int) for key in at[:-1]) and not leaks.COMPLAINTS.intersection(name_of(at[:1]))
-    is_complaint = not at or (leaks.COMPLAINTS.intersection(name_of(at)) and not is_of_an_item)
-    return seen.exchange.response.ok and bool(leaks.REPORTS & about or not is_complaint)
+    is_complaint = not at or (leaks.COMPLAINTS.intersection(name_of(at)) and not (is_of_an_item or is_in_record))
+    return is_success and bool(leaks.REPORTS & path or not is_complaint)
 
 
 def _declared(schema: Any, at: Pointer) -> list[Any] | None:
@@ -143,7 +155,9 @@ def _secret(seen: Observation, schema: Any, values: dict[Pointer, Any], at: Poin
         *words(seen.case.operation.path.rpartition("/{")[0] or seen.case.operation.path)[-1:],
         *name_of(at[:-1])[-1:],
     }
-    return "a password" if declared == [] or (leaks.HAVE_LOGINS & holders) else None
+    is_of_a_login = any(place[:-1] == at[:-1] and leaks.LOGINS.intersection(name_of(place[-1:])) for place in values)
+    is_word = leaks.STATES.issuperset(words(value)) and not any(map(str.isdigit, value))
+    return "a password" if not is_word and (declared == [] or (leaks.HAVE_LOGINS & holders and is_of_a_login)) else None
 
 
 def _is_secret_input(field: Field) -> bool:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import combinations, islice, product
 from typing import NamedTuple
 
-from pytest_apifuzz import Case, Field, Lists, Plan, Resource, Status, Unavailable
+from pytest_apifuzz import Accepted, Case, Exceeds, Field, Lists, Plan, Relation, Resource, Status, Unavailable
 from pytest_apifuzz.checks.common.effects import all_of
 from pytest_apifuzz.checks.common.filters import Filter, Question, filters_of, is_filtered_by, may_filter
-from pytest_apifuzz.checks.common.pages import Walk
+from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Walk, list_plan
 from pytest_apifuzz.checks.common.sample import Sample
 from pytest_apifuzz.lexicon import lists
 
@@ -42,7 +42,7 @@ class Filtering:
             for one in islice(filters_of(resource, sample), _MOST_FILTERS):
                 with suppress(Unavailable):
                     asked = [judge.ask(one.field, question) for question in one.questions]
-                    plan = judge.alone(one, asked)
+                    plan = judge.alone(one, asked) or judge.in_small_pages(asked)
                     found += [plan] if plan else []
                     sound += [asked] if asked and not plan else []
             said = f"{resource.operation.summary} {resource.operation.description}"
@@ -84,6 +84,25 @@ class _Judge:
         needed = 2 if one.needs_both else 1
         return self._kept(wrong[:needed], one.field, f"{one.field.label} keeps") if len(wrong) >= needed else None
 
+    def in_small_pages(self, questions: Sequence[_Asked]) -> Plan | None:
+        """A link to the next page may forget the filter, and a page may be cut before it is filtered."""
+        pages, creates = self._pages, self._sample.creates
+        # One that fills a small page with items which are not simply the oldest.
+        asked = next((each for each in questions if len(each.kept) >= SMALL_PAGE and each.kept != {0, 1}), None)
+        if not (pages.size and asked and asked.question.drops - asked.kept):
+            return None
+        walk = pages.walk(asked.field.put(pages.request, asked.question.value), SMALL_PAGE, most=3)
+        first, whole, label = walk.pages[0], asked.walk.pages[0], asked.field.label
+        if kept := (pages.shown(walk) & asked.question.drops) - asked.kept:
+            return self._kept([(walk, min(kept))], asked.field, f"on a later page, {label} keeps", creates)
+        # Where a cursor leads on, a page may be short.
+        if any(way.kind == "cursor" for way in pages.ways) or not len(pages.items(first)) < SMALL_PAGE <= len(
+            pages.items(whole)
+        ):
+            return None
+        bug_if = Accepted(first) & ~Exceeds(pages.rows, [first], 1) & Exceeds(pages.rows, [whole], 1)
+        return list_plan(creates, [whole, first], bug_if, f"a page is cut before {label} filters it", asked.field.spelt)
+
     def together(self, first: _Asked, second: _Asked) -> Plan | None:
         """What each does alone is the measure, so it does not matter how they treat their bounds."""
         both = self.ask(second.field, second.question, first.field.put(self._pages.request, first.question.value))
@@ -95,10 +114,13 @@ class _Judge:
                 return self._kept([(both.walk, min(kept))], each.field, f"{subject} keep")
         return None
 
-    def _kept(self, wrong: Sequence[tuple[Walk, int]], field: Field, subject: str) -> Plan:
+    def _kept(self, wrong: Sequence[tuple[Walk, int]], field: Field, subject: str, others: Sequence[Case] = ()) -> Plan:
         creates = [self._sample.creates[index] for _, index in wrong]
-        listed = [Lists(self._pages.rows, walk.pages, create) for (walk, _), create in zip(wrong, creates, strict=True)]
-        steps = [*dict.fromkeys(creates), *(page for walk, _ in wrong for page in walk.pages)]
+        listed: list[Relation] = [
+            Lists(self._pages.rows, walk.pages, create) for (walk, _), create in zip(wrong, creates, strict=True)
+        ]
+        listed += [Accepted(create) for create in others]
+        steps = [*dict.fromkeys([*others, *creates]), *(page for walk, _ in wrong for page in walk.pages)]
         summary = f"{subject} an item that should be dropped"
         return Plan(steps, bug_if=all_of(listed), summary=summary, field=field.spelt, settle=True)
 

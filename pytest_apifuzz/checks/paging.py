@@ -10,7 +10,6 @@ from pytest_apifuzz import (
     Lacks,
     Lists,
     Plan,
-    Relation,
     Repeats,
     Resource,
     SameItems,
@@ -19,8 +18,15 @@ from pytest_apifuzz import (
 )
 from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Pages, Walk, Way, bare_request, is_paged, list_plan
 from pytest_apifuzz.checks.common.places import name_of
-from pytest_apifuzz.checks.common.totals import Total, counters, total_under_filter, totals_in, wrong_total
-from pytest_apifuzz.lexicon import lists
+from pytest_apifuzz.checks.common.totals import (
+    Total,
+    counters,
+    too_few_pages,
+    total_under_filter,
+    totals_in,
+    wrong_total,
+)
+from pytest_apifuzz.lexicon import ISSUED_KEYS, lists
 
 _ITEMS = 5
 _TO_FILL_A_PAGE = (11, 21, 31)
@@ -46,6 +52,9 @@ class Paging:
                 return
             if not (is_paged(resource) or totals_in(before)):
                 return
+            # A total must not count what lies beneath another parent.
+            if elsewhere := _create_elsewhere(resource) if totals_in(before) else []:
+                before = trial.send(*elsewhere, before.case.copy())
             pages = _filled(resource, trial, creates)
             # Without a key, the longest list in the answer may not be that of the items.
             if not (pages.knows_ours or pages.rows.key):
@@ -53,7 +62,9 @@ class Paging:
             made = creates if pages.knows_ours else []
             found = next((plan for plan in _of_pages(resource, trial, pages, made) if trial.holds(plan.bug_if)), None)
             if not found and (totals := counters(trial, pages, before, len(made))):
-                found = wrong_total(trial, pages, totals, made, deletion)
+                found = wrong_total(
+                    trial, pages, totals, made, deletion, [step for step in elsewhere if trial[step].succeeded]
+                )
         if found:
             yield found
         elif totals:
@@ -66,8 +77,20 @@ def _creates(resource: Resource) -> tuple[list[Case], Case | None]:
     with suppress(Unavailable):
         item = resource.item()
         creates = [item.create(), *(item.create().copy() for _ in range(1, _ITEMS))]
+        # A sum of prices that are all 1 would pass for a count.
+        for field in item.fields(creates[-1]):
+            is_one = type(value := creates[-1].get(field.pointer)) in (int, float) and value == 1
+            if is_one and field.schema.accepts(3) and not ISSUED_KEYS.intersection(name_of(field.pointer)):
+                creates[-1] = field.put(creates[-1], 3)
         deletion = item.delete()
     return creates, deletion
+
+
+def _create_elsewhere(resource: Resource) -> list[Case]:
+    with suppress(Unavailable):
+        item = resource.item()
+        return [item.another(parent=item.parent().another()).create()]
+    return []
 
 
 def _filled(resource: Resource, trial: Trial, creates: list[Case]) -> Pages:
@@ -95,6 +118,7 @@ def _of_pages(resource: Resource, trial: Trial, pages: Pages, creates: list[Case
         with suppress(Unavailable):
             walk = pages.walk(pages.request, third, way)
             yield from _against(pages, creates, whole, walk, pages.walk(pages.request, pages.long_size), way)
+            yield from too_few_pages(trial, pages, creates, walk) if way.kind == "number" else ()
     if creates and not rows.sent and pages.items(whole.pages[0]).count(pages.item_of(creates[0])) > 1:
         yield list_plan(creates[:1], whole.pages[:1], Repeats(rows, whole.pages[:1]), "an item is on one page twice")
     # A list without pages may show only the latest few.
@@ -133,9 +157,12 @@ def _against(pages: Pages, creates: list[Case], before: Walk, walk: Walk, after:
     reads, steady = [*before.pages, *walk.pages, *after.pages], SameItems(rows, before.pages, after.pages)
     repeats = Repeats(rows, walk.pages) & ~Repeats(rows, after.pages)
     yield list_plan(creates, reads, steady & repeats, f"an item is on two pages, when paging by {by}")
+    summary = f"an item is skipped, when paging by {by}"
+    yield list_plan(creates, reads, steady & Lacks(rows, after.pages, walk.pages[:1]), summary)
+    lacks = steady & Lacks(rows, walk.pages, after.pages)
     # A page that a cursor leads to may be short, and then the pages have not got as far.
-    is_as_far = walk.end is not None or len(pages.items(*walk.pages)) >= len(pages.items(*after.pages))
-    skips: Relation = Lacks(rows, after.pages, walk.pages[:1])
-    if is_as_far or (before.end is None and way.kind in ("number", "offset") and walk.pages[1:]):
-        skips |= Lacks(rows, walk.pages, after.pages)
-    yield list_plan(creates, reads, steady & skips, f"an item is skipped, when paging by {by}")
+    is_as_far = len(pages.items(*walk.pages)) >= len(pages.items(*after.pages))
+    if walk.end is not None:
+        yield list_plan(creates, [*before.pages, *walk.steps, *after.pages], lacks & walk.end, summary)
+    elif is_as_far or (before.end is None and way.kind in ("number", "offset") and walk.pages[1:]):
+        yield list_plan(creates, reads, lacks, summary)

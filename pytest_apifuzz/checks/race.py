@@ -13,7 +13,7 @@ _ONLY_ONCE = (400, 402, 403, 404, 409, 410, 412, 422, 423)
 class Race:
     """What the server accepts only once when asked in turn, it accepts several times when asked at the same moment.
 
-    Not reported for a delete, since deleting a thing twice does no more than deleting it once.
+    Not reported for a delete or a rename, since doing that twice does no more than doing it once.
     """
 
     name = "race"
@@ -24,7 +24,9 @@ class Race:
         first = _new_request(resource)
         second = resource.again(first)
         sent = resource.send(first, second)
-        if sent[first].succeeded and sent[first].response.status != 202 and sent[second].response.status in _ONLY_ONCE:
+        was_renamed = resource.role == "update" and sent[second].response.status in (404, 410)
+        is_once = sent[first].response.status != 202 and sent[second].response.status in _ONLY_ONCE
+        if sent[first].succeeded and is_once and not was_renamed:
             together = _new_request(resource).at_once(_COPIES)
             bug_if = Accepted(first) & Refused(second) & AcceptedCopies(together, 2)
             summary = "it is accepted once when sent twice in turn, but several times when sent at the same moment"

@@ -1,17 +1,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, islice
+from itertools import combinations
 from typing import Any, NamedTuple
 
-from pytest_apifuzz import Case, Field, Plan, Resource, SameItems, Trial, Unavailable, Unsorted
+from pytest_apifuzz import (
+    Accepted,
+    Case,
+    Differs,
+    Field,
+    Plan,
+    Relation,
+    Resource,
+    Same,
+    SameItems,
+    Trial,
+    Unavailable,
+    Unsorted,
+)
 from pytest_apifuzz.checks.common.effects import all_of
-from pytest_apifuzz.checks.common.pages import Walk, parameters
+from pytest_apifuzz.checks.common.pages import SMALL_PAGE, parameters
 from pytest_apifuzz.checks.common.places import name_of
 from pytest_apifuzz.checks.common.sample import Column, Sample
 from pytest_apifuzz.lexicon import Words, lists, words
+from pytest_apifuzz.lexicon.fields import OF_WRITES
 
 _MOST_ORDERS = 24
 _CREATED = words("created")
@@ -24,6 +38,8 @@ class _Order(NamedTuple):
     descending: bool | None
     """None if the document does not say, so that either direction is right."""
     is_documented: bool = True
+    is_by_age: bool = False
+    """It says only "newest" or "oldest"."""
 
 
 class Sorting:
@@ -39,13 +55,18 @@ class Sorting:
         if resource.role != "query" or not (_sort_field(resource) or _default_order(resource)):
             return
         found: list[Plan] = []
-        fields = [name_of(field.pointer[1:]) for field in resource.fields(resource.item().create())]
-        wanted = {order.by for order in _orders(resource, fields)}
+        fields = resource.fields(resource.item().create())
+        wanted = {order.by for order in _orders(resource, [field.name for field in fields])}
         with resource.trial() as trial:
             sample = Sample(resource, trial, lambda name: _plain(name) in wanted)
             columns = {_plain(column.name): column for column in sample.columns if _is_sortable(column)}
-            orders = (order for order in _orders(resource, list(columns)) if order.by in columns)
-            for order in islice(orders, _MOST_ORDERS):
+            names = [str(column.place[-1]) for column in columns.values()]
+            # "Newest" may go by a date of the item's own.
+            has_own_time = any(
+                column.kind == "time" and not OF_WRITES.intersection(column.name) for column in sample.columns
+            )
+            orders = [order for order in _orders(resource, names) if order.by in columns]
+            for order in [order for order in orders if not (has_own_time and order.is_by_age)][:_MOST_ORDERS]:
                 with suppress(Unavailable):
                     found += _wrong_order(trial, sample, order, columns[order.by])
                 # A parameter that is ignored spoils every order, and is one fault.
@@ -59,23 +80,40 @@ def _wrong_order(trial: Trial, sample: Sample, order: _Order, column: Column) ->
     for field, value in order.values.items():
         request = field.put(request, value)
     walk = pages.walk(request, pages.long_size)
-    # A server may pass over a field that the document does not name.
-    if not order.is_documented and trial.holds(SameItems(pages.rows, walk.pages, pages.whole.pages)):
-        return []
+
+    def unsorted(creates: Sequence[Case], descending: bool) -> Relation:
+        return Unsorted(pages.rows, walk.pages, creates, column.place, descending)
+
+    if not order.is_documented:
+        # A server may pass over what the document does not name, and keep to an order of its own.
+        places = [
+            pages.items(*walk.pages).index(item) for create in sample.creates if (item := pages.item_of(create, walk))
+        ]
+        is_unmoved = trial.holds(SameItems(pages.rows, walk.pages, pages.whole.pages))
+        is_by_age = places in (sorted(places), sorted(places, reverse=True))
+        if is_unmoved or is_by_age or (order.descending and trial.holds(unsorted(sample.creates, False))):
+            return []
     directions = (False, True) if order.descending is None else (order.descending,)
-    for creates in combinations(sample.creates, 1 + len(directions)):
-        bug_if = all_of(Unsorted(pages.rows, walk.pages, creates, column.place, each) for each in directions)
-        if trial.holds(bug_if):
-            return [_plan(order, column, creates, walk, bug_if)]
-    return []
-
-
-def _plan(order: _Order, column: Column, creates: tuple[Case, ...], walk: Walk, bug_if: Any) -> Plan:
-    asked = " and ".join(f"{field.label} is {value}" for field, value in order.values.items())
     direction = {None: "", False: "ascending ", True: "descending "}[order.descending]
-    summary = f'the items are not in {direction}order of "{".".join(map(str, column.place))}"'
+    name = f'"{".".join(map(str, column.place))}"'
+    for creates in combinations(sample.creates, 1 + len(directions)):
+        if trial.holds(bug_if := all_of(unsorted(creates, each) for each in directions)):
+            return [_plan(order, [*creates, *walk.pages], bug_if, f"the items are not in {direction}order of {name}")]
+    if not (pages.size and column.is_ours):
+        return []
+    long, at = walk.pages[0], (*pages.rows.at, 0, *column.place)
+    trial.send(small := pages.first(request, SMALL_PAGE, next(iter(pages.ways), None)))
+    if not trial.holds(Differs(long, small, at)):
+        return []
+    again = long.copy()
+    bug_if = all_of([*map(Accepted, sample.creates), Differs(long, small, at), Same(long, again, at)])
+    return [_plan(order, [*sample.creates, long, small, again], bug_if, f"a page is cut before it is sorted by {name}")]
+
+
+def _plan(order: _Order, steps: list[Case], bug_if: Relation, summary: str) -> Plan:
+    asked = " and ".join(f"{field.label} is {value}" for field, value in order.values.items())
     field = next((field.spelt for field in order.values), None)
-    return Plan([*creates, *walk.pages], bug_if=bug_if, summary=summary + f" when {asked}" * bool(asked), field=field)
+    return Plan(steps, bug_if=bug_if, summary=f"{summary} when {asked}" if asked else summary, field=field)
 
 
 def _is_sortable(column: Column) -> bool:
@@ -120,35 +158,42 @@ def _sort_field(resource: Resource) -> Field | None:
 
 
 def _default_order(resource: Resource) -> list[_Order]:
+    """Beside a parameter for the order, the description may be about that."""
     said = lists.SAYS_DEFAULT_ORDER.search(f"{resource.operation.summary}. {resource.operation.description}")
-    return [_Order({}, _CREATED, said[1].lower() == "newest")] if said else []
+    names = {word for field in parameters(resource) for word in words(field.name)}
+    can_be_changed = names & (lists.DIRECTIONS | _DIRECTION_WORDS | {*words("reverse")})
+    return [_Order({}, _CREATED, said[1].lower() == "newest", is_by_age=True)] if said and not can_be_changed else []
 
 
-def _orders(resource: Resource, columns: list[Words]) -> Iterator[_Order]:
-    """`columns` are tried where the parameter has no enum."""
+def _orders(resource: Resource, names: list[str]) -> Iterator[_Order]:
+    """`names` are those of the items' fields, which are tried where the parameter has no enum."""
     yield from _default_order(resource)
     if not (field := _sort_field(resource)):
         return
     direction = next((other for other in parameters(resource) if _directions(other)), None)
-    members, said = _members(field), field.description
-    named = members or [
-        token for token in dict.fromkeys(re.findall(r"\w+", said)) if _plain(words(token)) in map(_plain, columns)
-    ]
-    if not members and lists.SAYS_MINUS.search(said):
-        named += [f"-{token}" for token in named]
-    for value in named:
+    values = dict.fromkeys(_members(field), True) or _guessed_values(field, names, has_direction=bool(direction))
+    for value, is_sure in values.items():
         name = words(value)
-        by = _plain(tuple(word for word in name if word not in _DIRECTION_WORDS)) or _CREATED
-        # A word of a description may be no value of the parameter.
-        is_sure = bool(members) or bool(
-            re.search(rf"""["'`]-?{re.escape(value.lstrip("-"))}["'`]|[,:] {re.escape(value.lstrip("-"))}\b""", said)
-        )
+        by = _plain(tuple(word for word in name if word not in _DIRECTION_WORDS))
         if value.startswith("-") or _DIRECTION_WORDS.intersection(name):
-            yield _Order({field: value}, by, value.startswith("-") or not lists.DESCENDING.isdisjoint(name), is_sure)
+            descending = value.startswith("-") or not lists.DESCENDING.isdisjoint(name)
+            yield _Order({field: value}, by or _CREATED, descending, is_sure, is_by_age=not by)
         elif direction:
             for descending, word in _directions(direction).items():
                 yield _Order({field: value, direction: word}, by, descending, is_sure)
         else:
-            yield _Order({field: value}, by, False if f"-{value}" in named else None, is_sure)
-    for name in () if named else columns:
-        yield _Order({field: "_".join(name)}, _plain(name), None, is_documented=False)
+            yield _Order({field: value}, by, False if values.get(f"-{value}") else None, is_sure)
+
+
+def _guessed_values(field: Field, names: list[str], *, has_direction: bool) -> dict[str, bool]:
+    """Each with whether the description promises it: it quotes or lists the field, and says how to turn it round."""
+    said, values = field.description, {}
+    suffix = lists.SAYS_SUFFIX.search(said)
+    for name in names:
+        is_named = bool(re.search(rf"""(["'`]-?|[,:] ){re.escape(name)}\b""", said))
+        values[name] = is_named
+        if suffix:
+            values[f"{name}{suffix[1] or suffix[2]}desc"] = is_named
+        elif not has_direction:
+            values[f"-{name}"] = is_named and bool(lists.SAYS_MINUS.search(said))
+    return values

@@ -211,7 +211,10 @@ class Probe:
         return self._resources.setup_seconds(case) <= self.test.time.seconds * (20 if shared else 2)
 
     def watch(self, played: Played, circumstance: str = "", *, apart: bool = False) -> None:
-        """Judge an answer for crashes alone. One that is `apart` is not grouped with those that state brings about."""
+        """Judge an answer for crashes and leaks. A crash that is `apart` is not grouped with those of state."""
+        for leak in self.inquiry.leaks(played):
+            if not self.inquiry.has_finding(leak.operation, leak.fault.oracle):
+                self.inquiry.pursue(replace(leak, circumstance=circumstance))
         if played.response.status >= 500 or played.response.failure:
             for candidate in self.inquiry.candidates(played, accepted_before=False, crashes_only=True):
                 fault = candidate.fault

@@ -81,7 +81,7 @@ class ReadBack:
         # That an invalid value comes back as it was stored is no second fault.
         maybe_invalid = change is None or change.breaks_schema
         for candidate in self._inquiry.candidates(played, accepted_before=False, crashes_only=maybe_invalid):
-            if candidate.fault.oracle in (*CRASHES, "response-schema"):
+            if candidate.fault.oracle in (*CRASHES, "response-schema", "data-leak"):
                 then = partial(self._then, listing=listing)
                 stored = replace(candidate, varied=write, base=self._base, change=change, then=then)
                 self._inquiry.pursue(replace(stored, circumstance="it has been stored"))

@@ -26,6 +26,7 @@ POSITIONS = vocabulary("position rank order index sequence priority weight defau
 """Words for what one resource has at the expense of its siblings."""
 WORKFLOW = vocabulary("status state stage verified approved reviewed published draft confirmed moderated valid read")
 """Words for what an edit may take back on purpose."""
+OF_WRITES = vocabulary("created updated modified")
 OF_EDITS = vocabulary("edit update change write save history log event audit generation sequence activity request")
 """Words for what counts or lists the writes themselves."""
 VERSION_NAMES = phrases("version revision rev etag lock_version row_version resource_version expected_version")

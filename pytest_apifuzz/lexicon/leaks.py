@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pytest_apifuzz.lexicon import phrases, vocabulary
+from pytest_apifuzz.lexicon import PEOPLE, phrases, vocabulary
 
 
 class Kind(NamedTuple):
@@ -30,10 +30,11 @@ DATABASE_ERROR = Kind(
     r"|\bORA-\d{5}|E11000 duplicate key|Duplicate entry '.*' for key"
     r"|(?:UNIQUE|NOT NULL|FOREIGN KEY|CHECK) constraint failed|violates [a-z -]{5,11} constraint"
     r'|error in your SQL syntax|syntax error at or near|near "[^"]*": syntax error|unrecognized token: "'
+    r"""|Unique constraint failed on|(?:column|relation) "[^"]*" does not exist|Unknown column '[^']*' in"""
     r"|no such (?:table|column): |invalid input syntax for (?:type|integer|uuid)",
     (
         *("SQL", "sql", "psycopg", "asyncpg", "django.db", "ORA-", "E11000", " constraint"),
-        *("syntax", "unrecognized token", "no such ", "Duplicate entry"),
+        *("syntax", "unrecognized token", "no such ", "Duplicate entry", "column ", "relation "),
     ),
 )
 PASSWORD_HASH = Kind(
@@ -45,8 +46,11 @@ PASSWORD_HASH = Kind(
 BY_TEXT = (PASSWORD_HASH, STACK_TRACE, DATABASE_ERROR)
 
 PASSWORDS = phrases("password passwd plain_password")
-HASH_NAMES = phrases("password_hash hashed_password password_digest encrypted_password passwd_hash")
-HAVE_LOGINS = vocabulary("user account customer member employee admin me profile register signup person staff")
-REPORTS = vocabulary("log traceback trace stack stacktrace exception failure stderr output event job run execution")
-"""What has such a name is there to tell of errors."""
-COMPLAINTS = vocabulary("error warning debug message detail reason cause")
+HASH_NAMES = phrases("password_hash hashed_password password_digest encrypted_password passwd_hash pwd_hash pass_hash")
+HAVE_LOGINS = vocabulary("user account customer member employee admin me profile register signup person staff") | PEOPLE
+LOGINS = vocabulary("id email username login name")
+STATES = vocabulary("password enabled disabled required optional set unset yes no filtered secret protected")
+"""What stands in place of a password, or says something about it."""
+REPORTS = vocabulary("log traceback trace stacktrace exception failure job run execution")
+"""A path with such a word is there to tell of errors."""
+COMPLAINTS = vocabulary("error warning debug message detail reason cause stack trace traceback stacktrace exception")

@@ -19,8 +19,13 @@ FORWARDS, BACKWARDS = vocabulary("next end after continue continuation"), vocabu
 HAS_MORE = phrases("has_more has_next has_next_page more")
 TOTALS = phrases(
     "total count total_count total_items total_elements total_results total_records total_size total_entries "
-    "total_rows item_count num_results num_found records_total records_filtered filtered_count"
+    "total_rows item_count num_results num_found records_total records_filtered filtered_count "
+    "matched matches matching filtered found hits odata_count"
 )
+PAGE_COUNTS = phrases("total_pages page_count num_pages pages")
+OF_NEXT_PAGES = vocabulary("next cursor page token meta paging pagination")
+SAYS_PAGE_NUMBER = re.compile(r"page (number|index)|(number|index) of the page", re.IGNORECASE)
+SAYS_FROM_ZERO = re.compile(r"\b(0|zero)-(based|indexed)", re.IGNORECASE)
 SAYS_ROUGH_TOTAL = re.compile(
     r"estimat|approx|cached|regardless|unfiltered|before|ignor|without|(this|the|current) page|returned", re.IGNORECASE
 )
@@ -28,7 +33,7 @@ SAYS_LEAST_SIZE = re.compile(r"\bmin|at least|between|\bhint|may (return|contain
 
 # Filters
 
-FILTERING = vocabulary("filter where by with eq equal exact is in any")
+FILTERING = vocabulary("filter where by eq equal exact is in any")
 LOWER = vocabulary("min minimum gte ge gt from since after start above greater over newer")
 UPPER = vocabulary("max maximum lte le lt to until till before end below less under older")
 INCLUSIVE, EXCLUSIVE = vocabulary("gte ge lte le"), vocabulary("gt lt")
@@ -40,6 +45,7 @@ RANKED = vocabulary("level severity priority role permission access tier rank gr
 NO_FILTERS = vocabulary("language lang locale currency format timezone zone unit version view sort order depth mode")
 """A parameter of such a name may only choose how the items are shown."""
 SAYS_FILTERS = re.compile(r"filter|\bonly\b", re.IGNORECASE)
+POINTS_IN_TIME = phrases("since until before after")
 SAYS_BOUND = re.compile(
     r"at least|at most|minimum|maximum|greater|less\b|more than|above|below|up to|before|after|since|until|[<>]"
     r"|higher|lower|later|earlier|newer|older|\bnear|within",
@@ -63,5 +69,6 @@ SORTING = vocabulary("sort order orderby sortby")
 SORT_FIELDS = SORTING | vocabulary("by field key column on property")
 DIRECTIONS = SORTING | vocabulary("direction dir")
 ASCENDING, DESCENDING = vocabulary("asc ascending oldest"), vocabulary("desc descending newest latest")
-SAYS_MINUS = re.compile(r"""['"`(]-\w*['"`)]|\s-\s|minus|hyphen|\s-[a-z]""", re.IGNORECASE)
+SAYS_MINUS = re.compile(r"""['"`(]-\w*['"`)]|(with|prefix|by) -|minus|hyphen|\s-[a-z]""", re.IGNORECASE)
+SAYS_SUFFIX = re.compile(r"\w([,:.])\(?(?:asc|desc)\b|['\"`]\w+( )desc\b")
 SAYS_DEFAULT_ORDER = re.compile(r"\b(newest|oldest)( \w+)? first", re.IGNORECASE)

@@ -217,11 +217,14 @@ class Matches(Computed):
     step: StepName
     at: Place
     pattern: str
+    header: str = ""
+    """To search that header instead."""
 
     def holds(self, answers: Answers) -> bool:
         response = answers.response(self.step)
         is_structured = isinstance(response.json, dict | list)
         found = compiled_path(path_of(self.at)).findall(response.json) if is_structured else [response.text]
+        found = response.header_lines(self.header) if self.header else found
         try:
             return any(re.search(self.pattern, str(leaf)) for _, leaf in leaves(found) if leaf is not None)
         except re.error as error:

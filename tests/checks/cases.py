@@ -34,8 +34,8 @@ def found_and_mended(broken, mended, folder, **options):
     assert len(result.findings) == 1, [finding.claim.summary for finding in result.findings]
     (finding,), credentials = result.findings, {key: options[key] for key in CREDENTIALS if key in options}
     assert finding.reproduced
-    assert verdict(finding, broken(), folder, **credentials) == "reproduces"
-    assert verdict(finding, mended(), folder, **credentials) == "fixed"
+    verdicts = [verdict(finding, service(), folder, **credentials) for service in (broken, mended)]
+    assert verdicts == ["reproduces", "fixed"], (said(finding), verdicts)
     return finding
 
 

@@ -31,7 +31,7 @@ LEAKS = {
     "sqlite under a 200": ({"warnings": ["UNIQUE constraint failed: users.name"]}, 200, '"warnings[*]" shows a data'),
     "a hash of any name": ({"users": [{"digest": BCRYPT}]}, 200, '"users[*].digest" shows a password hash'),
     "a hash by its name": ({"hashedPassword": "5f4dcc3b5aa765d61d8327deb882cf99"}, 200, "a password hash"),
-    "a password": ({"user": {"password": "hunter2!"}}, 200, '"user.password" shows a password'),
+    "a password": ({"user": {"id": 1, "password": "hunter2!"}}, 200, '"user.password" shows a password'),
 }
 
 
@@ -45,8 +45,10 @@ def test_a_leak_is_found_and_red_until_it_is_gone(name, tmp_path):
 TWINS = {
     "a checksum": partial(answering, {"sha256": "9f86d081884c7d659a2feaa0c55ad015" * 2, "price": "$2b"}),
     "a masked password": partial(answering, {"user": {"password": "********", "has_password": True}}),
-    "a job's trace": partial(answering, {"stack_trace": PYTHON}),
+    "a job's trace": partial(answering, {"id": 1, "stack_trace": PYTHON}),
     "a post about a bug": partial(answering, {"body": PYTHON, "replies": [{"message": PYTHON}]}),
+    "a label": partial(answering, {"user": {"name": "Name", "password": "Password"}}),
+    "an article on hashes": partial(answering, {"text": f"It looks like {BCRYPT}."}),
     "a log": partial(answering, {"lines": [PYTHON]}, "/logs"),
     "a network's password": partial(answering, {"password": "guest-2024"}, "/wifi", schema=members(password=TEXT)),
     "a plain refusal": partial(answering, {"error": "syntax error in the filter: no such field"}, status=400),
@@ -76,6 +78,22 @@ def keys(hidden):
 def test_a_read_may_not_show_what_only_the_create_calls_write_only(tmp_path):
     finding = found_and_mended(partial(keys, None), partial(keys, "pin"), tmp_path)
     assert said(finding) == 'data-leak in GET /keys/{id}: the answer shows the "pin" that was only to be written'
+
+
+def test_the_refusal_of_a_duplicate_is_searched_too(tmp_path):
+    def names(error):
+        service, table = Service(), Table()
+        resource(service, "/users", table, skip=("create", "update"))
+
+        @service.on("POST /users", body=members("name", name=TEXT), creates=True)
+        def create(call):
+            is_taken = any(row["name"] == call.body["name"] for row in table.values())
+            return (409, {"error": error}) if is_taken else table.add(name=call.body["name"])
+
+        return service
+
+    broken, mended = partial(names, "UNIQUE constraint failed: users.name"), partial(names, "taken")
+    assert len(found_and_mended(broken, mended, tmp_path).scenario.steps) == 2
 
 
 def test_a_token_that_is_issued_once_is_no_leak():

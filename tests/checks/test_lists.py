@@ -134,6 +134,31 @@ def total_under_filter(counted):
     return books(show, [query("colour", COLOUR)])
 
 
+def cut_first(is_broken):
+    def show(rows, asked):
+        page = slice(asked.get("offset", 0), asked.get("offset", 0) + asked.get("limit", 10))
+        rows = [row for row in (rows[page] if is_broken else rows) if asked.get("colour") in (None, row.get("colour"))]
+        return rows if is_broken else rows[page]
+
+    return books(show, [query("colour", COLOUR), query("offset", NUMBER), query("limit", SIZE)])
+
+
+def sliced(end):
+    return books(
+        lambda rows, asked: rows[asked.get("skip", 0) : end(asked.get("skip", 0), asked.get("limit", 50))],
+        [query("skip", NUMBER), query("limit", SIZE)],
+    )
+
+
+def ordering(turns):
+    def show(rows, asked):
+        name = asked.get("ordering", "")
+        is_known = name.lstrip("-") == "price"
+        return sorted(rows, key=lambda row: row.get("price", 0), reverse=turns and "-" in name) if is_known else rows
+
+    return books(show, [query("ordering", TEXT, "Which field to use when ordering the results.")])
+
+
 REPEATS, SKIPS = "paging in GET /books: an item is on two pages", "paging in GET /books: an item is skipped"
 KEEPS, DROPS = "keeps an item that should be dropped", "drops an item that it should keep"
 BUGS = {
@@ -144,6 +169,9 @@ BUGS = {
         by_offset,
         "an item is on no page",
     ),
+    "the limit as the end": (partial(sliced, lambda skip, limit: limit), partial(sliced, operator.add), SKIPS),
+    "cut before filtering": (partial(cut_first, True), partial(cut_first, False), "a page is cut before"),
+    "an undocumented minus": (partial(ordering, False), partial(ordering, True), '"ordering" is -price'),
     "one too many": (partial(by_offset, more=1), by_offset, 'a page has more items than "limit" allows'),
     "total of the page": (partial(by_offset, total=lambda rows, page: len(page)), by_offset, '"total" is not'),
     "total of deleted": (counts_deleted, by_offset, '"total" is not the number of items in the list'),
@@ -220,8 +248,18 @@ TWINS = {
     "random order": partial(by_offset, order=lambda rows: random.Random(str(rows)).sample(rows, len(rows)), older=9),
     "each page turned round": latest_page_in_order_of_time,
     "pages from 0": partial(by_number, lambda page, size: page * size, first=0, older=23),
+    "the last page for any later": partial(
+        books,
+        lambda rows, asked: rows[min(max(asked.get("page", 1), 1) - 1, max(len(rows) - 1, 0) // 10) * 10 :][:10],
+        [query("page", NUMBER)],
+    ),
+    "another list beside it": partial(
+        books,
+        lambda rows, asked: {"items": rows[: asked.get("limit", 9)], "featured": rows[:4]},
+        [query("limit", SIZE)],
+    ),
     "many cursors": partial(by_cursor, older=130),
-    "a total of prices": partial(by_offset, total=lambda rows, page: sum(7 * row.get("price", 1) for row in rows)),
+    "a total of prices": partial(by_offset, total=lambda rows, page: sum(row.get("price", 1) for row in rows)),
     "only the latest": partial(books, lambda rows, asked: rows[-3:], [query("limit", SIZE | {"minimum": 3})]),
     "min is exclusive": price("min_price", operator.gt),
     "a number means at least": price("price", operator.ge),

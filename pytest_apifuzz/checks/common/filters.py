@@ -66,7 +66,9 @@ def filters_of(resource: Resource, sample: Sample) -> Iterator[Filter]:
             bound = _FAR_AHEAD if lists.LOWER.intersection(name) else _LONG_AGO
             question = Question(bound, frozenset(), frozenset(range(len(sample.creates))))
             is_of_time = field.schema.main.flat.get("format") in ("date", "date-time")
-            yield from [Filter(field, [_fitted(field, question)])] if is_of_time else ()
+            # A `start_date` may only be that of the figures which each item shows.
+            if is_of_time and (name in lists.POINTS_IN_TIME or lists.SAYS_FILTERS.search(said)):
+                yield Filter(field, [_fitted(field, question)])
 
 
 def _is_bare(name: Words) -> bool:

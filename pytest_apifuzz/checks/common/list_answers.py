@@ -13,16 +13,33 @@ from pytest_apifuzz.lexicon import ISSUED_KEYS, lists, words
 NEXT_IN_HEADER = r'<([^>]*)>\s*;[^,<]*\brel="?next'
 
 
-def rows_of(page: Played) -> Rows:
-    """The list with the most in it. Until we know our own items, an item is its id, or else all of it."""
+def _lists_in(page: Played) -> dict[Pointer, int]:
+    """The outermost lists, each with the number of single values in it."""
     sizes: dict[Pointer, int] = {}
     for at in page.shown if page.succeeded else ():
-        if (depth := next((depth for depth, key in enumerate(at) if isinstance(key, int)), None)) is not None:
-            sizes[at[:depth]] = sizes.get(at[:depth], 0) + (name_of(at[:depth][-1:]) != words("links"))
-    if not sizes:
+        depth = next((depth for depth, key in enumerate(at) if isinstance(key, int)), None)
+        if depth is not None and name_of(at[:depth][-1:]) != words("links"):
+            sizes[at[:depth]] = sizes.get(at[:depth], 0) + 1
+    return sizes
+
+
+def has_two_lists(page: Played) -> bool:
+    return len(_lists_in(page)) > 1
+
+
+def rows_of(page: Played, longer: Played | None) -> Rows:
+    """The list that grows with the page, or else the fullest. Until we know our own items, an item is its id."""
+    sizes = _lists_in(page)
+    growing = [at for at in sizes if longer and _lists_in(longer).get(at, 0) > sizes[at]]
+    if not sizes or (longer and not growing):
         raise Unavailable
-    place = max(sizes, key=sizes.__getitem__)
+    place = max(growing or sizes, key=sizes.__getitem__)
     return Rows(place, ("id",) if (*place, 0, "id") in page.shown else ())
+
+
+def no_more_place(page: Played) -> Pointer | None:
+    """Where it says that it is the last."""
+    return next((at for at, leaf in beside_items(page) if leaf is False and name_of(at[-1:]) in lists.HAS_MORE), None)
 
 
 def ways_to_recognise(rows: Rows, create: Played, pages: Sequence[Played]) -> Iterator[Rows]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from pytest_apifuzz import (
     Accepted,
@@ -14,11 +15,13 @@ from pytest_apifuzz import (
     Exceeds,
     Field,
     Lists,
+    Matches,
     Plan,
     Played,
     Relation,
     Resource,
-    Same,
+    SameItems,
+    Shows,
     Trial,
     Unavailable,
 )
@@ -27,6 +30,8 @@ from pytest_apifuzz.checks.common.list_answers import (
     NEXT_IN_HEADER,
     beside_items,
     forward_places,
+    has_two_lists,
+    no_more_place,
     own_key,
     rows_of,
     value_in,
@@ -73,7 +78,10 @@ class Pages:
         self._longest = 0
         self.ways: list[Way] = []
         self.small = trial.send(*creates, self.first(self.request, SMALL_PAGE))
-        self.rows = rows_of(self.small)
+        longer = (
+            trial.send(self.first(self.request, 2 * SMALL_PAGE)) if self.size and has_two_lists(self.small) else None
+        )
+        self.rows = rows_of(self.small, longer)
         self.ways = list(self._ways())
         self.long_size = _long_size(self.size) if self.size else None
         self.whole = self.walk(self.request, self.long_size)
@@ -126,14 +134,17 @@ class Pages:
             seen = len(self.items(*pages)) if is_long or not size else size * len(pages)
             following = self.following(start, last, way, len(pages), seen)
             if following is None:
-                is_in_body = isinstance(way.at, tuple) and way.at and value_in(self._trial[last], way.at) is None
-                return Walk(pages, ~(Same(last, last, way.at) if is_in_body else Exceeds(self.rows, [last], count)))
+                return Walk(pages, self._says_last(last, way))
             if len(pages) == most:
                 return Walk(pages)
             answer = self._trial.send(following, watch=way.kind not in ("number", "offset"))
             is_past_the_end = answer.response.status in (400, 404, 416) and way.kind in ("number", "offset")
             if is_past_the_end or (answer.succeeded and not self.items(following) and way.kind != "cursor"):
                 return Walk(pages, ~Exceeds(self.rows, [following], 0), (following,))
+            # Some servers give the last page for any later one.
+            same = SameItems(self.rows, [last], [following])
+            if way.kind == "number" and (is_long or pages[1:]) and self._trial.holds(same):
+                return Walk(pages, same, (following,))
             if not answer.succeeded or (way.kind == "cursor" and not (count or self.items(following))):
                 return Walk(pages)
             pages.append(following)
@@ -141,7 +152,7 @@ class Pages:
     def following(self, start: Case, last: Case, way: Way, pages: int, items: int) -> Case | None:
         """The page after so many pages and items. None if the last one says that there is none."""
         answer, count = self._trial[last], len(self.items(last))
-        if any(leaf is False and name_of(at[-1:]) in lists.HAS_MORE for at, leaf in beside_items(answer)):
+        if no_more_place(answer):
             return None
         if way.field and way.kind in ("number", "offset"):
             return way.field.put(start, way.origin + (pages if way.kind == "number" else items))
@@ -154,13 +165,30 @@ class Pages:
             return way.field.put(start, given)
         return self._resource.follow(given, str(value)).sent_as(start.identity)
 
+    def _says_last(self, page: Case, way: Way) -> Relation:
+        if place := no_more_place(self._trial[page]):
+            return Shows(page, place, False)
+        if isinstance(way.at, str):
+            return ~Matches(page, (), NEXT_IN_HEADER if way.at == "Link" else ".", way.at)
+        return ~Matches(page, way.at, ".") if way.at else ~Exceeds(self.rows, [page], 0)
+
     def _ways(self) -> Iterator[Way]:
         places: list[Pointer | str] = ["Link", *forward_places(self.small)]
         given = [(at, value) for at in places if (value := value_in(self.small, at))]
         links = [(at, value) for at, value in given if re.match(r"https?://|/.*\?", str(value))]
         cursors = [at for at, value in given if (at, value) not in links and at != "Link" and value is not True]
+        # A place for a cursor that is empty on a full page may be the fault.
+        blank: list[Pointer | str] = [
+            at for at in places[1:] if isinstance(at, tuple) and lists.OF_NEXT_PAGES.issuperset(name_of(at))
+        ]
+        cursors = cursors if given else blank[:1]
+        own = self.small.exchange.request
         for at, link in links[:1]:
+            # A proxy in front of the server may strip a prefix that its links have.
+            path = urlsplit(str(link)).path
             with suppress(Unavailable):
+                if path.endswith(own.path) and path != urlsplit(own.url).path:
+                    break
                 self._resource.follow(self._resource.shown_by(self.small.case, at), str(link))
                 yield Way("link", at=at)
         for field in parameters(self._resource):
@@ -169,10 +197,12 @@ class Pages:
                 yield from self._counted(Way("number", field))
             elif name in lists.OFFSETS | (lists.MAYBE_OFFSETS if self.size else frozenset()) and is_number:
                 yield from self._counted(
-                    Way("number" if "page number" in field.description.lower() else "offset", field)
+                    Way("number" if lists.SAYS_PAGE_NUMBER.search(field.description) else "offset", field)
                 )
             elif cursors and (lists.CURSORS.intersection(name) or name in lists.PAGE_NUMBERS | lists.OFFSETS):
-                if field.schema.accepts(value_in(self.small, cursors[0])):
+                if field.schema.accepts(value_in(self.small, cursors[0]) or "a") and (
+                    given or lists.CURSORS.intersection(name)
+                ):
                     yield Way("cursor", field, cursors[0])
             elif name in lists.AFTER_AN_ITEM and self.rows.key == ("id",):
                 yield Way("last item", field)
@@ -183,7 +213,9 @@ class Pages:
         flat, name = way.field.schema.main.flat, name_of(way.field.pointer[1:])
         if 1 in (flat.get("default"), flat.get("minimum")) and flat.get("default") != 0:
             yield replace(way, origin=1)
-        elif way.kind == "offset" and name in lists.SURE_OFFSETS:
+        elif (way.kind == "offset" and name in lists.SURE_OFFSETS) or lists.SAYS_FROM_ZERO.search(
+            way.field.description
+        ):
             yield way
         elif (one := self._trial.send(way.field.put(self.small.case, 1))).succeeded:
             is_first = self._first_key(one) == self._first_key(self.small) or "1-based" in way.field.description

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from pytest_apifuzz import Case, Miscounts, Plan, Played, Resource, Trial, Unavailable
+from pytest_apifuzz import Case, Exceeds, Miscounts, Plan, Played, Resource, Shows, Trial, Unavailable
 from pytest_apifuzz.checks.common.effects import all_of
 from pytest_apifuzz.checks.common.filters import filters_of, is_filtered_by
+from pytest_apifuzz.checks.common.list_answers import beside_items
 from pytest_apifuzz.checks.common.pages import Pages, Walk, list_plan
 from pytest_apifuzz.checks.common.places import Pointer, name_of
 from pytest_apifuzz.checks.common.sample import Sample
@@ -45,12 +46,23 @@ def counters(trial: Trial, pages: Pages, before: Played, added: int) -> list[Tot
 
 
 def wrong_total(
-    trial: Trial, pages: Pages, totals: Sequence[Total], creates: Sequence[Case], deletion: Case | None
+    trial: Trial,
+    pages: Pages,
+    totals: Sequence[Total],
+    creates: Sequence[Case],
+    deletion: Case | None,
+    elsewhere: Sequence[Case],
 ) -> Plan | None:
     """`deletion` deletes the first of the creates."""
     whole = pages.whole
     # A small page tells the total from the length of the page.
-    found = _plan(trial, pages, Walk([pages.small.case, *whole.pages], whole.end, whole.beyond), totals, creates[:3])
+    found = _plan(
+        trial,
+        pages,
+        Walk([pages.small.case, *whole.pages], whole.end, whole.beyond),
+        totals,
+        [*elsewhere, *creates[:3]],
+    )
     with suppress(Unavailable):
         if creates and deletion and trial.send(deletion).succeeded:
             walk = pages.walk(pages.request, pages.long_size)
@@ -59,6 +71,16 @@ def wrong_total(
             if is_gone and totals_in(trial[walk.pages[0]]) == totals_in(trial[whole.pages[0]]):
                 return _plan(trial, pages, walk, totals, [*creates[:2], deletion], " after a delete") or found
     return found
+
+
+def too_few_pages(trial: Trial, pages: Pages, creates: Sequence[Case], walk: Walk) -> Iterator[Plan]:
+    """A client that believes the number of pages would never ask for the last."""
+    first = trial[walk.pages[0]]
+    for at, count in beside_items(first):
+        if name_of(at[-1:]) in lists.PAGE_COUNTS and type(count) is int and 0 < count < len(walk.pages):
+            bug_if = Shows(first.case, at, count) & Exceeds(pages.rows, [walk.pages[count]], 0)
+            summary = f'there are more pages than "{".".join(map(str, at))}" says'
+            yield list_plan(creates, [first.case, walk.pages[count]], bug_if, summary)
 
 
 def total_under_filter(resource: Resource, totals: Sequence[Total]) -> Iterator[Plan]:

@@ -21,6 +21,7 @@ class Inquiry:
     def __init__(self, judge: Judge, investigator: Investigator, limit: TimeLimit, notes: list[str]) -> None:
         self._judge, self._investigator, self._limit, self._notes = judge, investigator, limit, notes
         self.candidates, self.note_write = judge.candidates, investigator.confirmer.history.append
+        self.leaks = judge.leaks
         self.knows, self._grace = investigator.knows, limit.seconds * _GRACE
         self._postponed: dict[tuple[Operation, str, str], dict[object, Candidate]] = {}
 

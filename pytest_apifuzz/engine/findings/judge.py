@@ -43,6 +43,11 @@ class Judge:
             self.coerced += seen.judgement.validity.name == "COERCIBLE"
         return [self._candidate(fault, played, accepted_before) for fault in faults]
 
+    def leaks(self, played: Played) -> list[Candidate]:
+        """For an answer that the other oracles do not judge."""
+        oracles = [oracle for oracle in self._oracles if oracle.name == "data-leak"]
+        return [self._candidate(fault, played, False) for fault in examine(self._observe(played, False), oracles)]
+
     def _examine(self, seen: Observation) -> list[Fault]:
         faults = examine(seen, self._oracles)
         return [self._as_first_seen(fault, seen) if fault.oracle == "server-error" else fault for fault in faults]
