@@ -114,7 +114,7 @@ def _is_meant(seen: Observation, kind: leaks.Kind, values: dict[Pointer, Any], a
     if kind is leaks.DATABASE_ERROR and "sql" in path.union(*map(name_of, given)):
         return True  # The caller wrote the statement.
     # Elsewhere in a success, it is what a user has written or what a user's job has printed.
-    is_in_record = any((*at[:end], "id") in values for end in range(len(at)))
+    is_in_record = any((*at[:end], key) in values for key in ("id", "uuid", "sha") for end in range(len(at)))
     is_of_an_item = any(isinstance(key, int) for key in at[:-1]) and not leaks.COMPLAINTS.intersection(name_of(at[:1]))
     is_complaint = not at or (leaks.COMPLAINTS.intersection(name_of(at)) and not (is_of_an_item or is_in_record))
     return is_success and bool(leaks.REPORTS & path or not is_complaint)

@@ -2,10 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import combinations, islice, product
+from operator import or_
 from typing import NamedTuple
 
-from pytest_apifuzz import Accepted, Case, Exceeds, Field, Lists, Plan, Relation, Resource, Status, Unavailable
+from pytest_apifuzz import Accepted, Case, Exceeds, Field, Lists, Plan, Resource, Status, Unavailable
 from pytest_apifuzz.checks.common.effects import all_of
 from pytest_apifuzz.checks.common.filters import Filter, Question, filters_of, is_filtered_by, may_filter
 from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Walk, list_plan
@@ -91,10 +93,14 @@ class _Judge:
         asked = next((each for each in questions if len(each.kept) >= SMALL_PAGE and each.kept != {0, 1}), None)
         if not (pages.size and asked and asked.question.drops - asked.kept):
             return None
-        walk = pages.walk(asked.field.put(pages.request, asked.question.value), SMALL_PAGE, most=3)
+        walk = pages.walk(asked.field.put(pages.request, asked.question.value), SMALL_PAGE, most=2)
         first, whole, label = walk.pages[0], asked.walk.pages[0], asked.field.label
-        if kept := (pages.shown(walk) & asked.question.drops) - asked.kept:
-            return self._kept([(walk, min(kept))], asked.field, f"on a later page, {label} keeps", creates)
+        if pages.shown(walk) & (dropped := asked.question.drops - asked.kept):
+            # With one more to keep, a replay on an empty server has a second page.
+            more = [*creates, creates[min(asked.kept)].copy()]
+            bug_if = reduce(or_, (Lists(pages.rows, walk.pages[:2], creates[index]) for index in sorted(dropped)))
+            summary = f"on the second page, {label} keeps an item that should be dropped"
+            return list_plan(more, walk.pages[:2], bug_if, summary, asked.field.spelt)
         # Where a cursor leads on, a page may be short.
         if any(way.kind == "cursor" for way in pages.ways) or not len(pages.items(first)) < SMALL_PAGE <= len(
             pages.items(whole)
@@ -114,13 +120,10 @@ class _Judge:
                 return self._kept([(both.walk, min(kept))], each.field, f"{subject} keep")
         return None
 
-    def _kept(self, wrong: Sequence[tuple[Walk, int]], field: Field, subject: str, others: Sequence[Case] = ()) -> Plan:
+    def _kept(self, wrong: Sequence[tuple[Walk, int]], field: Field, subject: str) -> Plan:
         creates = [self._sample.creates[index] for _, index in wrong]
-        listed: list[Relation] = [
-            Lists(self._pages.rows, walk.pages, create) for (walk, _), create in zip(wrong, creates, strict=True)
-        ]
-        listed += [Accepted(create) for create in others]
-        steps = [*dict.fromkeys([*others, *creates]), *(page for walk, _ in wrong for page in walk.pages)]
+        listed = [Lists(self._pages.rows, walk.pages, create) for (walk, _), create in zip(wrong, creates, strict=True)]
+        steps = [*dict.fromkeys(creates), *(page for walk, _ in wrong for page in walk.pages)]
         summary = f"{subject} an item that should be dropped"
         return Plan(steps, bug_if=all_of(listed), summary=summary, field=field.spelt, settle=True)
 

@@ -113,8 +113,10 @@ def _of_pages(resource: Resource, trial: Trial, pages: Pages, creates: list[Case
             yield from _first_pages(trial, pages, creates[: 2 * SMALL_PAGE], way)
     count = len(pages.items(*whole.pages))
     for way in pages.ways if size and whole.end is not None and count > 2 * SMALL_PAGE else ():
-        # Three pages, of which the last is not full.
-        third = min(count // 3 + 1, len(pages.items(whole.pages[0])))
+        # A few pages, of which the last is not full.
+        third = min(
+            next(size for size in range(count // 3 + 1, count) if count % size), len(pages.items(whole.pages[0]))
+        )
         with suppress(Unavailable):
             walk = pages.walk(pages.request, third, way)
             yield from _against(pages, creates, whole, walk, pages.walk(pages.request, pages.long_size), way)

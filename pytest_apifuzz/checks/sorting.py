@@ -101,12 +101,15 @@ def _wrong_order(trial: Trial, sample: Sample, order: _Order, column: Column) ->
             return [_plan(order, [*creates, *walk.pages], bug_if, f"the items are not in {direction}order of {name}")]
     if not (pages.size and column.is_ours):
         return []
-    long, at = walk.pages[0], (*pages.rows.at, 0, *column.place)
+    long, again = walk.pages[0], walk.pages[0].copy()
     trial.send(small := pages.first(request, SMALL_PAGE, next(iter(pages.ways), None)))
-    if not trial.holds(Differs(long, small, at)):
+    # Values are compared, since items with equal ones may come in any order.
+    first, second = ((*pages.rows.at, index, *column.place) for index in range(SMALL_PAGE))
+    if len(pages.items(small)) < SMALL_PAGE or not trial.holds(
+        differs := Differs(long, small, first) | Differs(long, small, second)
+    ):
         return []
-    again = long.copy()
-    bug_if = all_of([*map(Accepted, sample.creates), Differs(long, small, at), Same(long, again, at)])
+    bug_if = all_of([*map(Accepted, sample.creates), differs, Same(long, again, first), Same(long, again, second)])
     return [_plan(order, [*sample.creates, long, small, again], bug_if, f"a page is cut before it is sorted by {name}")]
 
 
