@@ -11,6 +11,7 @@ from pytest_apifuzz.checks.common.pages import Pages
 from pytest_apifuzz.checks.common.places import Pointer, name_of, values_in
 from pytest_apifuzz.lexicon import PEOPLE, words
 from pytest_apifuzz.lexicon.fields import MEANS_OF_ACCESS, RECEIVING
+from pytest_apifuzz.lexicon.paths import FOR_OUTSIDERS
 
 _MOST_REFERENCES = 3
 _OUTSIDERS: tuple[Literal["other", "anonymous"], ...] = ("other", "anonymous")
@@ -63,19 +64,26 @@ def _by_key(resource: Resource) -> Iterator[Plan]:
     resource.note_access("other", done or ("no effect" if is_write else "sees less"))
     if not done or resource.rule() in ("signed-in", "public") or _is_open_on_purpose(resource, owned):
         return
-    is_private = resource.rule() == "owner" or privacy.is_private(owned)
-    is_private = is_private or (resource.role in ("update", "delete") and privacy.cannot_be_read(resource))
-    if effect and (is_private or (is_its_own and privacy.guards_another_write(resource))):
-        yield effect.plan(f"the second user can change the first one's {'private ' * is_private}resource")
-    elif reads and is_private:
-        summary = "the second user can read the first one's private resource"
+    why = privacy.BY_RULE if resource.rule() == "owner" else privacy.why_private(owned)
+    if not why and resource.role in ("update", "delete"):
+        why = privacy.why_unreadable(resource) or (privacy.why_only_its_owner_writes(resource) if effect else None)
+    if why and effect:
+        yield effect.plan(f"the second user can {'change' if is_its_own else 'act on'} the first one's resource, {why}")
+    elif why:
+        summary = f"the second user can read the first one's resource, {why}"
         yield Plan([theirs], bug_if=Status(theirs, 200, 299), summary=summary)
 
 
 def _is_open_on_purpose(resource: Resource, owned: Resource) -> bool:
-    """The document asks for credentials to read the resource, but for none here."""
+    """It is for outsiders, as asking to join is. Or the document asks for credentials for the read, but not here."""
+    if resource.rule() is not None:
+        return False
+    if resource.operation.method == "POST" and FOR_OUTSIDERS.intersection(
+        words(resource.operation.path.rpartition("}")[2])
+    ):
+        return True
     with suppress(Unavailable):
-        return resource.rule() is None and not resource.operation.secured and owned.read().operation.secured
+        return not resource.operation.secured and owned.read().operation.secured
     return False
 
 
@@ -83,10 +91,10 @@ def _by_list(resource: Resource) -> Iterator[Plan]:
     if resource.role != "query":
         return
     item, is_ruled = resource.item(), resource.rule() == "owner"
-    if not (is_ruled or privacy.cannot_be_read(item)):
+    if not (why := privacy.BY_RULE if is_ruled else privacy.why_unreadable(item)):
         return
     # A catalogue may show the titles of what it refuses to open. It would not deny that they exist.
-    may_show_some = not (is_ruled or privacy.ruled_private(item)) and privacy.read_refusal(item) == 403
+    may_show_some = not (is_ruled or privacy.ruled_private(item)) and privacy.read_refusal(item) != 404
     found, create = list[Plan](), item.create()
     read = item.read() if may_show_some else None
     with resource.trial() as trial:
@@ -102,7 +110,7 @@ def _by_list(resource: Resource) -> Iterator[Plan]:
                 resource.note_access(user, "lists it" if is_shown else "sees less")
                 if is_shown and not found:
                     who = "the second user's list" if user == "other" else "a stranger's list"
-                    summary = f"{who} shows the first one's private resource"
+                    summary = f"{who} shows the first one's resource, {why}"
                     found.append(
                         Plan([create, *walk.pages], bug_if=Lists(pages.rows, walk.pages, create), summary=summary)
                     )
@@ -117,10 +125,10 @@ def _by_reference(resource: Resource) -> Iterator[Plan]:
     for at, owned in named[:_MOST_REFERENCES] if resource.role not in ("read", "query") else ():
         # Anyone may send money to an account, or give a task to a person.
         is_open = (RECEIVING | PEOPLE - {"account"}).intersection(name_of(at[1:]))
-        if is_open or owned.create() in in_path or not privacy.cannot_be_read(owned):
+        if is_open or owned.create() in in_path or not (why := privacy.why_unreadable(owned)):
             continue
         with suppress(Unavailable):
-            write = resource.afresh(request, user="other", keep=owned)
+            write = resource.afresh(request, user="other").set(at, request.get(at))
             sent = resource.send(write)[write]
             key = sent.sent.get(at)
             # A server that ignores the field does not show it.
@@ -133,7 +141,7 @@ def _by_reference(resource: Resource) -> Iterator[Plan]:
                 resource.note_access("other", "refers to it")
                 bug_if = Accepted(write) & Same(write, write, places[0]) if places else Accepted(write)
                 field = next(field for field in resource.inputs(request, "body") if field.pointer == at)
-                summary = f"the second user can name the first one's private resource in {field.label}"
+                summary = f"the second user can name the first one's resource in {field.label}, {why}"
                 yield Plan([write], bug_if=bug_if, summary=summary, field=field.spelt)
 
 

@@ -98,9 +98,9 @@ class _Judge:
         if pages.shown(walk) & (dropped := asked.question.drops - asked.kept):
             # With one more to keep, a replay on an empty server has a second page.
             more = [*creates, creates[min(asked.kept)].copy()]
-            bug_if = reduce(or_, (Lists(pages.rows, walk.pages[:2], creates[index]) for index in sorted(dropped)))
+            is_kept = reduce(or_, (Lists(pages.rows, walk.pages[:2], creates[index]) for index in sorted(dropped)))
             summary = f"on the second page, {label} keeps an item that should be dropped"
-            return list_plan(more, walk.pages[:2], bug_if, summary, asked.field.spelt)
+            return list_plan(more, walk.pages[:2], is_kept, summary, asked.field.spelt)
         # Where a cursor leads on, a page may be short.
         if any(way.kind == "cursor" for way in pages.ways) or not len(pages.items(first)) < SMALL_PAGE <= len(
             pages.items(whole)

@@ -29,7 +29,7 @@ class Race:
         if sent[first].succeeded and is_once and not was_renamed:
             together = _new_request(resource).at_once(_COPIES)
             bug_if = Accepted(first) & Refused(second) & AcceptedCopies(together, 2)
-            summary = "it is accepted once when sent twice in turn, but several times when sent at the same moment"
+            summary = "a request that is refused the second time is accepted several times at the same moment"
             yield Plan([first, second, together], bug_if=bug_if, summary=summary, tries=_TRIES)
 
 

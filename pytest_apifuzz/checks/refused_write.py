@@ -10,7 +10,7 @@ from pytest_apifuzz import ABSENT, Case, Field, Plan, Refused, Resource, Unavail
 from pytest_apifuzz.checks.common.effects import Edit, changed, edits, effect_of, with_edits, with_more_fields
 from pytest_apifuzz.lexicon import ISSUED_KEYS, words
 
-_MOST_BAD_VALUES, _MOST_GOOD_FIELDS = 10, 5
+_MOST_BAD_VALUES, _MOST_GOOD_FIELDS, _MOST_FOR_AN_ACTION = 10, 5, 2
 
 
 class _Provocation(NamedTuple):
@@ -20,10 +20,10 @@ class _Provocation(NamedTuple):
 
 
 class RefusedWrite:
-    """An update or a delete was refused, yet a read then shows that it took effect, wholly or in part.
+    """An update, a delete or an action was refused, yet a read then shows that it took effect, wholly or in part.
 
     The fault is usually a check that comes after the first assignment. So good fields are sent beside a bad one, beside
-    a name that is taken, or as somebody else. Only the fields that were sent count.
+    a name that is taken, or as somebody else. A note of the refusal itself does not count.
     """
 
     name = "refused-write"
@@ -31,14 +31,20 @@ class RefusedWrite:
     def plans(self, resource: Resource) -> Iterator[Plan]:
         if resource.role == "update":
             yield from _of_update(with_more_fields(resource))
-        for spoil, reason, _ in _as_somebody_else(resource) if resource.role == "delete" else ():
-            own = resource.another()
-            effect = effect_of(own, write := spoil(own.request()), [own.read()], refused=True)
-            if effect and not resource.has_finding(self.name):
-                summary = f"the delete is refused {reason}, yet takes effect"
-                yield Plan(
-                    effect.steps, bug_if=Refused(write) & effect.relation, summary=summary, blames=resource.operation
-                )
+        elif resource.role in ("delete", "action") and resource.operation.path_names:
+            yield from _of_delete_or_action(resource)
+
+
+def _of_delete_or_action(resource: Resource) -> Iterator[Plan]:
+    is_delete = resource.role == "delete"
+    provocations = _as_somebody_else(resource) if is_delete else islice(_seen_refused(resource), _MOST_FOR_AN_ACTION)
+    for spoil, reason, _ in provocations:
+        own = resource.another()
+        # A list beneath it may well record the refused attempt.
+        effect = effect_of(own, write := spoil(own.request()), [own.read()], refused=True)
+        if effect and not resource.has_finding(RefusedWrite.name):
+            summary, bug_if = f"the request is refused {reason}, yet takes effect", Refused(write) & effect.relation
+            yield Plan(effect.steps, bug_if=bug_if, summary=summary, blames=resource.operation)
 
 
 def _of_update(resource: Resource) -> Iterator[Plan]:
@@ -106,14 +112,19 @@ def _stale_tag(resource: Resource) -> Iterator[_Provocation]:
     yield from (_with(field, '"stale"') for field in fields if words(field.name) == words("If-Match"))
 
 
-def _bad_values(resource: Resource) -> Iterator[_Provocation]:
-    """What the sweep saw refused comes first, since the server's own rules are checked latest."""
+def _seen_refused(resource: Resource) -> Iterator[_Provocation]:
+    """Valid values come first, since the server's own rules are checked latest."""
     fields = {field.pointer: field for field in resource.fields(resource.request()) if field.pointer[1:]}
-    seen = [(at, case.get(at)) for at, case in resource.refusals() if at in fields and case.get(at) is not ABSENT]
-    made = zip_longest(*([(at, value) for value in _violations(field)] for at, field in fields.items()))
-    pairs = filter(None, chain.from_iterable(zip_longest(seen, filter(None, chain.from_iterable(made)))))
-    distinct = {repr(pair): pair for pair in pairs}
-    return (_with(fields[at], value) for at, value in islice(distinct.values(), _MOST_BAD_VALUES))
+    seen = [
+        (fields[at], case.get(at)) for at, case in resource.refusals() if at in fields and case.get(at) is not ABSENT
+    ]
+    return (_with(field, value) for field, value in sorted(seen, key=lambda pair: not pair[0].schema.accepts(pair[1])))
+
+
+def _bad_values(resource: Resource) -> Iterator[_Provocation]:
+    fields = (field for field in resource.fields(resource.request()) if field.pointer[1:])
+    made = (_with(field, value) for field in fields for value in _violations(field))
+    return islice(filter(None, chain.from_iterable(zip_longest(_seen_refused(resource), made))), _MOST_BAD_VALUES)
 
 
 def _violations(field: Field) -> list[Any]:

@@ -40,11 +40,22 @@ class SideEffect:
         if resource.role not in ("update", "delete") or resource.success(resource.operation).response.status == 202:
             return
         resource = with_more_fields(resource)
-        for plan in _on_other_fields(resource) if resource.operation.method == "PATCH" else ():
+        for plan in _on_other_fields(resource) if _is_partial(resource) else ():
             # Whatever wipes one field mostly wipes them all.
             if not resource.has_finding(self.name):
                 yield plan
         yield from _on_siblings(resource)
+
+
+def _is_partial(resource: Resource) -> bool:
+    """A PUT may be too, if it requires none of the fields, though the create requires some."""
+    if resource.operation.method != "PUT":
+        return resource.operation.method == "PATCH"
+    put, create = (
+        [field for field in resource.fields(step) if field.pointer[1:]]
+        for step in (resource.request(), resource.create())
+    )
+    return any(field.required for field in create) and not any(field.required for field in put)
 
 
 def _given(resource: Resource, made: Played, first: Played, second: Played) -> dict[Field, Pointer]:
@@ -77,6 +88,7 @@ def _is_named(field: Field, write: Case) -> bool:
 
 def _on_other_fields(resource: Resource) -> Iterator[Plan]:
     suspects: list[tuple[Field, Pointer, Edit, bool]] = []
+    is_kept = resource.operation.method == "PATCH"
     first, before, tried = resource.read(), resource.read(), list[Edit]()
     with resource.trial() as trial:
         given = _given(resource, trial.send(resource.create()), trial.send(first), trial.send(before))
@@ -89,8 +101,14 @@ def _on_other_fields(resource: Resource) -> Iterator[Plan]:
             changed = [one for one in given if after.succeeded and _has_changed(trial[before], after, given[one])]
             for field in (one for one in changed if not _is_named(one, edit.write)):
                 suspects.append((field, given[field], edit, after.at(given[field]) in (ABSENT, None, "", 0, [])))
+            inputs = {field.pointer for field in resource.fields(edit.write)}
+            is_kept |= any(
+                one.pointer in inputs and one not in changed and not _is_named(one, edit.write) and after.at(given[one])
+                for one in given
+            )
             before = after.case if after.succeeded else before
-    for field, place, edit, is_blank in suspects:
+    # A PUT that keeps nothing which it does not name replaces the resource, as it may.
+    for field, place, edit, is_blank in suspects if is_kept else ():
         said = f"{field.description} {resource.operation.summary} {resource.operation.description}"
         if not SAYS_RECOMPUTED.search(said) and (is_blank or not DERIVED.intersection(words(field.name))):
             for write in _telling_writes(resource, field, edit, tried):
@@ -110,14 +128,13 @@ def _telling_writes(resource: Resource, field: Field, edit: Edit, tried: Sequenc
     """Those that would show that the field's change does not follow from the edit."""
     is_workflow = bool(WORKFLOW.intersection(words(field.name)))
     is_input = any(other.pointer == field.pointer for other in resource.inputs(edit.write, "body"))
+    others = [other.write.copy() for other in tried if other.field != edit.field and not _is_named(field, other.write)]
+    same = resource.sent_by(resource.create(), edit.field.pointer)
     if is_prose(field):
         yield edit.write.copy()
-    elif not is_workflow:
-        yield from [
-            other.write.copy() for other in tried if other.field != edit.field and not _is_named(field, other.write)
-        ][:1]
-    same = resource.sent_by(resource.create(), edit.field.pointer)
-    if same is not ABSENT and not is_prose(field) and (is_input or not is_workflow):
+    elif others and not is_workflow:
+        yield others[0]
+    elif same is not ABSENT and is_input:
         yield edit.field.put(edit.write, same)
 
 

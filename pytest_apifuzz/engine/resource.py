@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
+from pytest_apifuzz.engine.own_keys import on_own_resources
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.server.provenance import is_fresh
 from pytest_apifuzz.engine.trial import Trial, Unavailable
@@ -53,14 +54,15 @@ class Resource:
 
     @classmethod
     def of(cls, probe: Probe) -> Resource:
-        base, operation, memory = probe.base, probe.operation, probe.memory
+        base, fullest = (on_own_resources(case, probe) for case in (probe.base, probe.test.fullest))
+        operation, memory = probe.operation, probe.memory
         made, asks = whole_subject(base), only_asks(operation)
         role: Role = "query" if asks else "action"
         if memory.has_own_life(made):
             role = "delete" if deletes(operation) else "read" if asks else "action" if destroys(operation) else "update"
         elif memory.routes.may_create(operation):
             made, role = made or base.copy(), "action" if made else "create"
-        return cls(probe, made or subject(base), base, probe.test.fullest, role)
+        return cls(probe, made or subject(base), base, fullest, role)
 
     # Steps
 
@@ -189,14 +191,13 @@ class Resource:
         named = ((at, ref.case) for at, ref in refs(step) if ref.ours and self._memory.has_own_life(ref.case))
         return {at: Resource(self._probe, made, self._request, self._fullest, "action") for at, made in named}
 
-    def afresh(self, step: Case, *, user: Identity = "user", keep: Resource | None = None) -> Case:
-        """The step on new resources, but for `keep`. The second user gets even their parents anew, as its own."""
-        kept = keep.create() if keep else None
+    def afresh(self, step: Case, *, user: Identity = "user") -> Case:
+        """The step on new resources. The second user gets even their parents anew, as its own."""
         direct = {ref.case for _, ref in refs(step) if ref.ours} | {*step.after}
         nearest = direct.difference(*(ancestry(case) for case in direct))
-        swaps = {kept: kept} if kept else {}
-        for case in (case for case in ancestry(step) if case is not kept):
-            is_new = case in nearest or (user != "user" and not case.operation.safe)
+        swaps: dict[Case, Case] = {}
+        for case in ancestry(step):
+            is_new = case in nearest or user != "user"
             swaps[case] = substitute(case, swaps).sent_as(user) if is_new else substitute(case, swaps)
         return substitute(step, swaps).sent_as(user)
 

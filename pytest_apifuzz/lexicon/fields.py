@@ -29,6 +29,8 @@ WORKFLOW = vocabulary("status state stage verified approved reviewed published d
 OF_WRITES = vocabulary("created updated modified")
 OF_EDITS = vocabulary("edit update change write save history log event audit generation sequence activity request")
 """Words for what counts or lists the writes themselves."""
+OF_REFUSALS = OF_EDITS | vocabulary("attempt try retry fail failure error denied decline lock remaining status state")
+"""Words for what a server may note when it refuses a request."""
 VERSION_NAMES = phrases("version revision rev etag lock_version row_version resource_version expected_version")
 IDEMPOTENCY_KEYS = phrases("idempotency_key idempotency_token idempotence_key")
 RECEIVING = vocabulary("to target destination dest recipient receiver payee beneficiary")

@@ -21,6 +21,8 @@ HOLDERS_OF_ACCESS = vocabulary("user account client")
 ACCOUNTS = PEOPLE | HOLDERS_OF_ACCESS | vocabulary("token session credential key admin role permission grant")
 ACCOUNTS |= vocabulary("staff employee administrator operator application apikey")
 ACCESS_BENEATH = vocabulary("member key token apikey")
+FOR_OUTSIDERS = vocabulary("join apply application report follow subscribe accept knock")
+"""What one does to a resource that one cannot see into."""
 WIPING = vocabulary("reset purge deletion removal wipe")
 TENANTS = vocabulary("tenant realm organization organisation org workspace")
 

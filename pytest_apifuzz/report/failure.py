@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ from pytest_apifuzz.wire.messages import Response
 
 _BODY_BYTES = 600
 _CURL_CHARACTERS = 2000
+_ACCESS_RULE = '  Shared on purpose? Say so under [tool.apifuzz.access]:\n             {} = "signed-in"'
 
 
 def failure_text(
@@ -111,6 +113,7 @@ def _what_next(finding: FindingRecord, folder: Path, command: Sequence[str]) -> 
     return [
         *_section("curl", curl.splitlines()),
         *_section("Replay", [replay_command(finding, folder, command)]),
+        *(_ACCESS_RULE.format(json.dumps(finding.operation)).splitlines() if finding.oracle == "cross-user" else ()),
         "  No bug? Silence it in pyproject.toml:",
         *(f"{'':13}{line}" for line in rule_for(finding)),
     ]

@@ -58,6 +58,7 @@ class Runner:
         self.deadline: float | None = None
         """By `time.monotonic()`. Time-outs, polls and pauses are cut so as not to pass it."""
         self._retries = Retries(settings.transient) if retries else None
+        self._database_obstacle: str | None = None
         self._futile_refreshes: Counter[str] = Counter()
 
     @contextmanager
@@ -78,7 +79,9 @@ class Runner:
             return "the rate limit allows fewer in a second"
         if self.credentials[identity].answers_challenges and not self.transport.in_process:
             return "the credentials must first answer the server's challenge"
-        return self.transport.channel.obstacle() or (sqlalchemy_obstacle() if self.transport.in_process else None)
+        if self.transport.in_process:  # The search is slow, and an obstacle stays.
+            self._database_obstacle = self._database_obstacle or sqlalchemy_obstacle()
+        return self.transport.channel.obstacle() or self._database_obstacle
 
     def send(self, step: Step, variables: Mapping[str, Any] = _NONE, **details: Any) -> Exchange:
         """The first of `send_copies`."""

@@ -9,14 +9,25 @@ from typing import Any
 
 def sqlalchemy_obstacle() -> str | None:
     """Suites often give all requests one session or one connection. Nothing but the objects themselves shows that."""
-    if "sqlalchemy" not in sys.modules:
+    if "sqlalchemy" not in sys.modules or not _obstacle():
         return None
-    from sqlalchemy import Connection, SingletonThreadPool, StaticPool
+    gc.collect()  # What an earlier request has left for the collector is no obstacle.
+    return _obstacle()
 
-    kinds: tuple[type[Any], ...] = (StaticPool, SingletonThreadPool, Connection)
-    for found in (one for one in gc.get_referrers(*kinds) if type(one) in kinds):
-        if type(found) is not Connection:
-            return "the app's database has only one connection"
-        if found.in_transaction():
-            return "a database transaction stays open between requests"
+
+def _obstacle() -> str | None:
+    from sqlalchemy import Connection, SingletonThreadPool, StaticPool
+    from sqlalchemy.orm import Session
+
+    if _instances(StaticPool, SingletonThreadPool):
+        return "the app's database has only one connection; a database in a file or on a server would do"
+    if _instances(Session) or any(connection.in_transaction() for connection in _instances(Connection)):
+        return "a database session outlives the requests, which may share it; a live server would do"
     return None
+
+
+def _instances(*bases: type[Any]) -> list[Any]:
+    kinds = list(bases)
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return [found for found in gc.get_referrers(*kinds) if type(found) in kinds]

@@ -80,14 +80,18 @@ def without(*ways, **more):
 
 PUBLIC = ("read", "list", "child", "refer")
 BUGS = {
-    "a list": (without("list"), items, "GET /items: the second user's list shows the first one's private resource"),
+    "a list": (
+        without("list"),
+        items,
+        "GET /items: the second user's list shows the first one's resource, although GET /items/{id} refuses",
+    ),
     "a list of names": (without("list", listed=("id", "name")), items, "cross-user in GET /items:"),
     "a read": (without("read"), items, "GET /items/{id}: the second user can read"),
     "an update": (without("update"), items, "PATCH /items/{id}: the second user can change"),
     "an update that is then ignored": (without("update"), partial(items, silent="update"), "PATCH /items/{id}"),
     "a delete that is then ignored": (without("delete"), partial(items, silent="delete"), "DELETE /items/{id}"),
-    "a child": (without("child"), items, "POST /items/{id}/notes: the second user can change"),
-    "a reference": (without("refer"), items, """can name the first one's private resource in "item_id\""""),
+    "a child": (without("child"), items, "POST /items/{id}/notes: the second user can act on"),
+    "a reference": (without("refer"), items, """can name the first one's resource in "item_id\""""),
     "a stranger": (partial(items, strangers="read"), items, "auth-ignored in GET /items/{id}: a read that is refused"),
     "one write of two": (without(*PUBLIC, "update"), without(*PUBLIC), "can change the first one's resource"),
     "a refused delete": (partial(items, too_late=True), items, "refused-write in DELETE /items/{id}"),
@@ -114,6 +118,20 @@ def test_what_is_shared_on_purpose_is_not_reported_and_nothing_is_left(name):
     service = TWINS[name]()
     is_clean(service, **AS_BOTH)
     assert service.tables == ({}, {})
+
+
+def test_a_read_that_was_reached_with_an_older_item_is_checked_with_our_own():
+    service = without("read")()
+    service.tables[0].add(name="older", text="", owner="alice", notes=0)
+    assert checked(service, sorter="document", only=["GET /items", "GET /items/{id}"], **AS_BOTH).found == [
+        ("GET /items/{id}", "cross-user")
+    ]
+
+
+def test_without_a_list_and_without_a_refusal_nothing_is_private():
+    service = items("")
+    del service.document["paths"]["/items"]["get"]
+    is_clean(service, **AS_BOTH)
 
 
 def test_a_rule_finds_what_nothing_refuses(tmp_path):

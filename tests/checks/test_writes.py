@@ -144,6 +144,11 @@ BUGS = {
         notes,
         '"comment" changes',
     ),
+    "a put that keeps the rest": (
+        writing(lambda row, body, table: row.update({"comment": ""} | body), method="PUT"),
+        partial(notes, method="PUT"),
+        '"comment" changes',
+    ),
     "a list is emptied": (writing(lambda row, body, table: row.update({"tags": []} | body)), notes, '"tags" changes'),
     "no where clause": (writing(every_row), notes, 'another resource has its "title" changed'),
     "a neighbour is deleted": (
@@ -218,6 +223,16 @@ TWINS = {
     "plain": notes,
     "versions and times": writing(bookkeeping),
     "versions and times of a put": writing(bookkeeping, method="PUT"),
+    "a put that replaces": writing(
+        lambda row, body, table: row.update(dict.fromkeys(row.keys() - {"id"}, ""), **body),
+        method="PUT",
+        fields={"title": TEXT, "comment": TEXT},
+    ),
+    "done means all": writing(
+        lambda row, body, table: row.update(
+            body | ({"stock": 100 * body["pinned"]} if "pinned" in body and "stock" not in body else {})
+        )
+    ),
     "a counter of views": partial(notes, read=viewed),
     "a derived slug": writing(
         lambda row, body, table: row.update({"slug": body.get("title", row["title"]).lower()} | body),

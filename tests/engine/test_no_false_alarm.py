@@ -229,7 +229,8 @@ def diaries(label, handler, **more):
 def test_cross_user_needs_a_change_or_the_owners_data(label, handler, verb):
     service = diaries(label, handler)
     findings = fuzz(service.document, service, phases="reach,sweep", strategy="cross-user", **AS_BOTH).findings
-    expected = [f"the second user can {verb} the first one's private resource"] if verb else []
+    verb, why = {"change": "act on"}.get(verb, verb), "although GET /diaries/{id} refuses that user"
+    expected = [f"the second user can {verb} the first one's resource, {why}"] if verb else []
     assert [finding.claim.summary for finding in findings] == expected
 
 

@@ -110,8 +110,8 @@ print(sqlalchemy_obstacle())
 @pytest.mark.parametrize(
     ("pool", "end", "said"),
     [
-        ("QueuePool", "session.close()", "None"),
-        ("QueuePool", "", "stays open"),
+        ("QueuePool", "session.close(); del session", "None"),
+        ("QueuePool", "session.close()", "outlives"),
         ("StaticPool", "session.close()", "only one"),
     ],
 )

@@ -26,7 +26,7 @@ from pytest_apifuzz import (
 )
 from pytest_apifuzz.checks.common.places import Pointer, changes_by_itself, name_of, place_in, record_place
 from pytest_apifuzz.lexicon import is_time, words
-from pytest_apifuzz.lexicon.fields import NOT_EDITED, PROSE, RESTRICTING, SET_BY_SERVER, WORKFLOW
+from pytest_apifuzz.lexicon.fields import NOT_EDITED, OF_REFUSALS, PROSE, RESTRICTING, SET_BY_SERVER, WORKFLOW
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,8 @@ def with_more_fields(resource: Resource) -> Resource:
     full = resource.another(full=True)
     create = full.create()
     for field in resource.fields(create):
-        now, default = (
-            create.get(field.pointer),
-            field.schema.flat.get("default", field.schema.main.flat.get("default")),
-        )
-        is_harmless = not (RESTRICTING | SET_BY_SERVER - WORKFLOW).intersection(words(field.name))
-        if isinstance(now, bool | int | str) and now == (default or type(now)()) and is_harmless:
-            create = create if (value := another_value(field, now)) is ABSENT else field.put(create, value)
+        if (value := _telling_value(field, create)) is not ABSENT:
+            create = field.put(create, value)
 
     def works(candidate: Resource) -> bool:
         with suppress(Unavailable):
@@ -98,12 +93,24 @@ def with_more_fields(resource: Resource) -> Resource:
         return False
 
     candidates = [full.made_by(create), full] if create is not full.create() else [full]
-    for number, candidate in enumerate(candidates):
-        if resource.remembered(
-            ("can be created", create.operation, len(candidates) - number), partial(works, candidate)
-        ):
+    for candidate in candidates:
+        if resource.remembered(("can be created", create.operation, candidate is full), partial(works, candidate)):
             return candidate
     return resource.another()
+
+
+def _telling_value(field: Field, create: Case) -> Any:
+    """In place of a default, which a wipe would not change, or of nothing, in an envelope that is there."""
+    now, schema = create.get(field.pointer), field.schema.main
+    if (RESTRICTING | SET_BY_SERVER - WORKFLOW).intersection(words(field.name)):
+        return ABSENT
+    is_in_envelope = field.pointer[2:] and name_of(field.pointer[1:]) == words(field.name)
+    if now is ABSENT and is_in_envelope and isinstance(create.get(field.pointer[:-1]), dict):
+        return another_value(field, False if "boolean" in schema.types else 0 if "integer" in schema.types else None)
+    default = field.schema.flat.get("default", schema.flat.get("default"))
+    return (
+        another_value(field, now) if isinstance(now, bool | int | str) and now == (default or type(now)()) else ABSENT
+    )
 
 
 def same_record(resource: Resource, read: Case, later: Case) -> Same:
@@ -127,17 +134,16 @@ def effect_of(resource: Resource, write: Case, views: Sequence[Case], *, refused
     is_as_wanted = sent[write].response.status // 100 == 4 if refused else sent[write].succeeded
     for one, two, after in zip(first, second, last, strict=True) if is_as_wanted else ():
         steps, old, new = [two, write, after], sent[two].shown, sent[after].shown
-        if sent[two].succeeded != sent[after].succeeded and {sent[two].response.status, sent[after].response.status} & {
-            404,
-            410,
-        }:
+        is_missing = any(sent[read].response.status in (404, 410) for read in (two, after))
+        if is_missing and sent[two].succeeded != sent[after].succeeded:
             there, gone = (two, after) if sent[two].succeeded else (after, two)
             return Effect(steps, write, Accepted(there) & Refused(gone))
         # What differs between the first two reads changes by itself.
         steady = [at for at in {**old, **new} if sent[one].shown.get(at) == old.get(at)]
         moved = [at for at in steady if old.get(at) != new.get(at) and not is_time(old.get(at), new.get(at))]
-        # A refusal may be counted or logged, so there it takes a mark of deletion.
-        moved = [at for at in moved if not refused or RESTRICTING.intersection(name_of(at))]
+        moved = [
+            at for at in moved if not (refused and (OF_REFUSALS.intersection(name_of(at)) or changes_by_itself(at)))
+        ]
         if moved and sent[two].succeeded and sent[after].succeeded:
             at = min(moved, key=changes_by_itself)
             return Effect(steps, write, changed(two, after, at))

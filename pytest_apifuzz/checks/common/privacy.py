@@ -8,7 +8,9 @@ from pytest_apifuzz import Case, Resource, Unavailable
 
 ABOUT_THE_ROUTE = ("OPTIONS", "TRACE")
 """Their answers show nobody's data, and a browser sends OPTIONS without credentials."""
-FORBIDDEN = (403, 404)
+FORBIDDEN = (400, 403, 404)
+"""For a request that succeeds when the owner sends it."""
+BY_RULE = "against an access rule"
 
 
 def ruled_private(owned: Resource) -> bool | None:
@@ -31,17 +33,19 @@ def read_refusal(owned: Resource) -> int | None:
     return owned.remembered(("read refused", owned.create().operation, owned.read().operation), ask)
 
 
-def cannot_be_read(owned: Resource) -> bool:
+def why_unreadable(owned: Resource) -> str | None:
+    """Each reason completes "the second user can ... the first one's resource, "."""
     with suppress(Unavailable):
-        return bool(read_refusal(owned)) if (ruled := ruled_private(owned)) is None else ruled
-    return False
+        if (ruled := ruled_private(owned)) is not None:
+            return BY_RULE if ruled else None
+        return f"although {owned.read().operation.label} refuses that user" if read_refusal(owned) else None
+    return None
 
 
-def is_private(owned: Resource) -> bool:
-    """The second user is refused a read of it. Or a stranger is, and the second user's list lacks it."""
-    if (ruled := ruled_private(owned)) is not None:
-        return ruled
-    return cannot_be_read(owned) or owned.remembered(("unlisted", owned.create()), lambda: _is_unlisted(owned))
+def why_private(owned: Resource) -> str | None:
+    if (why := why_unreadable(owned)) or ruled_private(owned) is not None:
+        return why
+    return owned.remembered(("unlisted", owned.create()), lambda: _why_unlisted(owned))
 
 
 def is_for_its_owner(resource: Resource, step: Case) -> bool:
@@ -55,25 +59,35 @@ def is_for_its_owner(resource: Resource, step: Case) -> bool:
     return False
 
 
-def guards_another_write(resource: Resource) -> bool:
-    """Whether only its owner can delete what the operation updates, or update what it deletes."""
+def why_only_its_owner_writes(resource: Resource) -> str | None:
+    """Who may not update it may not delete it. The other way round, that holds only if the refusal is about owning."""
     with suppress(Unavailable):
         own = resource.another()
-        other_way = own.delete() if resource.role == "update" else own.update()
-        return resource.rule(other_way.operation) in (None, "owner") and is_for_its_owner(own, other_way)
-    return False
+        if resource.role == "delete":
+            theirs = own.update().sent_as("other")
+            is_refused = own.send(theirs)[theirs].response.status in (403, 404)
+        else:
+            is_refused = is_for_its_owner(own, theirs := own.delete())
+        if is_refused and resource.rule(theirs.operation) in (None, "owner"):
+            return f"although {theirs.operation.label} refuses that user"
+    return None
 
 
-def _is_unlisted(owned: Resource) -> bool:
+def _why_unlisted(owned: Resource) -> str | None:
+    """A stranger is refused, and the second user's list lacks it. Without a list, a refused write has to say so."""
     read = owned.request()
     with suppress(Unavailable):
         read = owned.read()
     if owned.send(read := read.sent_as("anonymous"))[read].response.status not in (401, 403, 404):
-        return False
+        return None
     try:
         mine, theirs = owned.listing(), owned.listing().sent_as("other")
     except Unavailable:
-        return True
+        return why_only_its_owner_writes(owned)
+    return f"although {mine.operation.label} hides it from that user" if _is_unlisted(owned, mine, theirs) else None
+
+
+def _is_unlisted(owned: Resource, mine: Case, theirs: Case) -> bool:
     sent = owned.send(mine, theirs)
     name, value = owned.key(sent)
 
