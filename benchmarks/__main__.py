@@ -87,7 +87,7 @@ def bugs(options):
     users = [f"Authorization: {token}" for token in shop.TOKENS]
 
     def hunt(tool, seed, **extra):
-        with TemporaryDirectory() as folder, serve(shop.create_app()) as url:
+        with TemporaryDirectory() as folder, serve(shop.create_app(), threaded=True) as url:
             spec = Path(shop.__file__).with_name("openapi.yaml")
             found = tool.fuzz(folder, spec, url, users, options.cases, seed, **extra)[1]
         # Schemathesis lays a read after a delete at the door of the delete.

@@ -88,7 +88,7 @@ def socket_worker(folder):
 def test_two_workers_find_each_of_the_demos_bugs_once(tmp_path, workers):
     controller, *others = [shutil.copytree(EXAMPLES / "demo", tmp_path / name) for name in ("controller", "a", "b")]
     with ExitStack() as stack:
-        url = stack.enter_context(serve(create_app()))
+        url = stack.enter_context(serve(create_app(), threaded=True))
         remote = (stack.enter_context(socket_worker(folder)) for folder in others)
         options = ["-n2"] if workers == "local" else ["--dist=load", *remote]
         done = run_pytest(controller, "--apifuzz", f"--apifuzz-url={url}", *options)
