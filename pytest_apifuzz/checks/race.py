@@ -24,7 +24,8 @@ class Race:
         first = _new_request(resource)
         second = resource.again(first)
         sent = resource.send(first, second)
-        was_renamed = resource.role == "update" and sent[second].response.status in (404, 410)
+        is_edit = resource.role == "update" or resource.operation.method in ("PUT", "PATCH")
+        was_renamed = is_edit and sent[second].response.status in (404, 410)
         is_once = sent[first].response.status != 202 and sent[second].response.status in _ONLY_ONCE
         if sent[first].succeeded and is_once and not was_renamed:
             together = _new_request(resource).at_once(_COPIES)

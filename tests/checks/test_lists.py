@@ -253,6 +253,15 @@ TWINS = {
         lambda rows, asked: rows[min(max(asked.get("page", 1), 1) - 1, max(len(rows) - 1, 0) // 10) * 10 :][:10],
         [query("page", NUMBER)],
     ),
+    "the page's own number beside the count of pages": partial(
+        books,
+        lambda rows, asked: {
+            "items": rows[(max(asked.get("page", 1), 1) - 1) * asked.get("limit", 9) :][: asked.get("limit", 9)],
+            "pages": -(-len(rows) // asked.get("limit", 9)),
+            "page": asked.get("page", 1),
+        },
+        [query("page", NUMBER), query("limit", SIZE)],
+    ),
     "another list beside it": partial(
         books,
         lambda rows, asked: {"items": rows[: asked.get("limit", 9)], "featured": rows[:4]},

@@ -12,7 +12,7 @@ from pytest_apifuzz.checks.common.list_answers import beside_items
 from pytest_apifuzz.checks.common.pages import Pages, Walk, list_plan
 from pytest_apifuzz.checks.common.places import Pointer, name_of
 from pytest_apifuzz.checks.common.sample import Sample
-from pytest_apifuzz.lexicon import lists, words
+from pytest_apifuzz.lexicon import lists, plain_words, words
 
 Total = Pointer | str
 """A place in the answer, or the name of a header."""
@@ -77,7 +77,8 @@ def too_few_pages(trial: Trial, pages: Pages, creates: Sequence[Case], walk: Wal
     """A client that believes the number of pages would never ask for the last."""
     first = trial[walk.pages[0]]
     for at, count in beside_items(first):
-        if name_of(at[-1:]) in lists.PAGE_COUNTS and type(count) is int and 0 < count < len(walk.pages):
+        is_current = plain_words(str(at[-1:])) == ["page"]  # It has the same stem as `pages`.
+        if name_of(at[-1:]) in lists.PAGE_COUNTS and not is_current and type(count) is int and 0 < count < len(walk.pages):
             bug_if = Shows(first.case, at, count) & Exceeds(pages.rows, [walk.pages[count]], 0)
             summary = f'there are more pages than "{".".join(map(str, at))}" says'
             yield list_plan(creates, [first.case, walk.pages[count]], bug_if, summary)
