@@ -31,7 +31,7 @@ def test_the_suggested_rule_can_be_pasted_and_then_finds_the_bug(project):
         ["*PATCH *(as the other user) -> 204*", "*Compared:  it shows name: *", "*status = 204"]
     )
     result.stdout.fnmatch_lines(["the access rule 'GET /itmes' matches no*"])
-    result.stdout.no_fnmatch_line("*[[]tool.apifuzz.access]*")
+    result.stdout.no_fnmatch_line("The second user can change these*")
     (java,) = project.path.glob(".apifuzz/java/**/*.java")
     assert "prepared(step2" in java.read_text()
     assert "prepared(step3" not in java.read_text()  # A mended server refuses that one.

@@ -78,7 +78,12 @@ def too_few_pages(trial: Trial, pages: Pages, creates: Sequence[Case], walk: Wal
     first = trial[walk.pages[0]]
     for at, count in beside_items(first):
         is_current = plain_words(str(at[-1:])) == ["page"]  # It has the same stem as `pages`.
-        if name_of(at[-1:]) in lists.PAGE_COUNTS and not is_current and type(count) is int and 0 < count < len(walk.pages):
+        if (
+            name_of(at[-1:]) in lists.PAGE_COUNTS
+            and not is_current
+            and type(count) is int
+            and 0 < count < len(walk.pages)
+        ):
             bug_if = Shows(first.case, at, count) & Exceeds(pages.rows, [walk.pages[count]], 0)
             summary = f'there are more pages than "{".".join(map(str, at))}" says'
             yield list_plan(creates, [first.case, walk.pages[count]], bug_if, summary)
