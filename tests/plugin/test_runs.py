@@ -281,6 +281,7 @@ def test_known_values_may_be_python_objects(project):
 def test_a_broken_fixture_ends_the_run_with_one_message(project, fixture, message):
     project.write("conftest.py", f"import pytest\n@pytest.fixture\n{fixture}")
     result = project.fuzz()
-    assert (result.ret, result.parseoutcomes()) == (pytest.ExitCode.USAGE_ERROR, {"failed": 1})
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines([message])
     result.stdout.no_fnmatch_line("*pytest_apifuzz/*")
