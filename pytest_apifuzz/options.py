@@ -53,6 +53,8 @@ OPTIONS = {
     "disposable": Option("", "all data on the server may be changed or deleted"),
     "min-reached": Option("PERCENT", "fail the run if fewer of its operations succeeded"),
     "replay": Option("PATH", "adds one test per stored bug in this file or folder; repeatable", True),
+    "baseline": Option("DIR", "adds one test per operation that compares its behaviour with the recording in DIR"),
+    "allow-additive": Option("", "let a baseline pass if answers have only gained fields"),
     "verbatim": Option("", "replay recorded ids as they are, instead of re-binding them"),
     "origin": Option("NAME,...", "of a trace, replay only the records with these origins", True),
     "escapes": Option("auto|python|plain", "how a RESTler log is escaped"),

@@ -269,6 +269,8 @@ class Settings(OperationSettings):
 
     min_reached: Annotated[float, Field(ge=0, le=100)] | None = None
     replay: Repeated[_Path] = ()
+    baseline: _Path | None = None
+    allow_additive: bool = False
     known: _Path | None = None
     server_log: _Path | None = None
     ignore: Repeated[IgnoreRule] = ()

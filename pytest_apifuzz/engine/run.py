@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 from pytest_apifuzz.engine.attack import Attack
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
@@ -32,6 +33,7 @@ from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
 from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.model import Api, Operation
@@ -41,6 +43,14 @@ _REACH_SHARES = (0.88, 0.5, 0.35)
 """Of a time budget: when each round of the reach pass must end."""
 _OVERRUN = 0.04
 """Of a time budget, for the last confirmations and clean-up."""
+
+
+class Explorer(Protocol):
+    """Sees all that a run sends, and may send more when an operation's strategies have ended."""
+
+    def notice(self, played: Played) -> None: ...
+
+    def explore(self, probe: Probe, is_harmless: Callable[[Played], bool]) -> None: ...
 
 
 class Run:
@@ -55,6 +65,7 @@ class Run:
         deadline: float | None = None,
         progress: Callable[[str], None] = lambda text: None,
         on_finding: Callable[[Finding], None] = lambda finding: None,
+        explorer: Explorer | None = None,
     ) -> None:
         self._settings, self._parts, self._progress, self._on_finding = settings, parts, progress, on_finding
         until, overrun = math.inf if deadline is None else deadline, _OVERRUN * (settings.time or 0)
@@ -65,6 +76,8 @@ class Run:
         self._memory = memory = Memory(graph, parts.value_providers, parts.response_processors)
         self._testing: Operation | None = None
         self._sender = Sender(api, settings, memory, processes=processes, is_due=lambda op: op is self._testing)
+        self._explorer = explorer
+        self._sender.observers += [explorer.notice] if explorer else []
         self._resources, self._judge = (
             Resources(self._sender, memory, timed=deadline is not None),
             Judge(settings, self._sender, parts.oracles),
@@ -178,7 +191,7 @@ class Run:
         if base is None:
             return False
         in_time, recipes = not time.is_up, self._memory.recipes.get(operation)
-        if not budget.spent and not settings.disposable:
+        if self._explorer or not (budget.spent or settings.disposable):
             self._resources.notice_upsert(base)
         seed = zlib.crc32(f"{settings.seed} {operation.label}".encode())
         fullest, operators, checks = (recipes or [base])[-1], self._parts.mutation_operators, self._parts.checks
@@ -198,6 +211,8 @@ class Run:
         try:
             with self._forks() as fork:
                 attack.run(self._health.overlap, more_probes)
+            if self._explorer:
+                self._explorer.explore(probe_on(self._resources), self._sender.is_harmless)
         finally:
             for candidate in inquiry.abandoned():  # by a run that has to stop
                 self._log.keep(candidate)

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 from http import HTTPMethod
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import jsonpath
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
@@ -28,9 +28,17 @@ class Mistake(Exception):
         self.place = place
 
 
+_T = TypeVar("_T", bound=BaseModel)
+
+
 def scenario(data: Mapping[str, Any]) -> model.Scenario:
+    return validated(_File, data).scenario()
+
+
+def validated(table: type[_T], data: Mapping[str, Any]) -> _T:
+    """Raises `Mistake`."""
     try:
-        return _File.model_validate(data).scenario()
+        return table.model_validate(data)
     except ValidationError as error:
         # A misspelt key also makes the right one missing, and is the more useful of the two to hear of.
         problem = min(error.errors(), key=lambda problem: problem["type"] == "missing")
@@ -121,7 +129,7 @@ _String = Annotated[str, BeforeValidator(_string)]
 _Seconds = Annotated[float, Field(ge=0, le=3600)]
 
 
-class _Table(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(alias_generator=lambda name: name.removesuffix("_"))
 
     @rule(mode="before")
@@ -140,7 +148,7 @@ class _Table(BaseModel):
         return table
 
 
-class _Content(_Table):
+class _Content(Table):
     text: Annotated[Any, AfterValidator(_text)] = None
     base64: Annotated[Any, AfterValidator(_base64)] = None
 
@@ -154,7 +162,7 @@ class _Part(_Content):
     type: str | None = None
 
 
-class _Save(_Table):
+class _Save(Table):
     json_: Annotated[Any, AfterValidator(_json_path)] = None
     header: str | None = None
     regex: Regex | None = None
@@ -173,7 +181,7 @@ class _Save(_Table):
         return model.Save(self.json_, self.header, self.regex)
 
 
-class _Recorded(_Table):
+class _Recorded(Table):
     status: Annotated[int, Field(ge=0, le=999)]
     headers: dict[str, _String] = {}
     json_: JsonValue = None
@@ -190,7 +198,7 @@ class _Recorded(_Table):
         return Response(self.status, headers, body, self.seconds, self.failure, self.note, self.truncated)
 
 
-class _Step(_Content):
+class StepTable(_Content):
     request: Annotated[Any, AfterValidator(_request)]
     as_: model.Identity = "user"
     at_once: Annotated[int, Field(ge=1, le=model.MOST_COPIES, strict=True)] = 1
@@ -225,7 +233,7 @@ class _Step(_Content):
         return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once)
 
 
-class _Unique(_Table):
+class _Unique(Table):
     kind: Literal["text", "integer", "uuid"] = "text"
     alphabet: _String = "a-z"
     length: Annotated[int, Field(ge=1, le=4000)] = 12
@@ -239,7 +247,7 @@ class _Unique(_Table):
         return self
 
 
-class _Variable(_Table):
+class VariableTable(Table):
     unique: _Unique | None = None
     configured: str | None = None
     value: JsonValue = None
@@ -255,7 +263,7 @@ class _Variable(_Table):
         return model.Configured(self.configured) if self.configured else self.value
 
 
-class _Finding(_Table):
+class _Finding(Table):
     oracle: str
     operation: str = ""
     summary: _String = ""
@@ -269,12 +277,12 @@ def _base(url: str) -> str:
     return url.rstrip("/")
 
 
-class _File(_Table):
+class _File(Table):
     apifuzz: int
     base: Annotated[str, AfterValidator(_base)] | None = None
     finding: _Finding | None = None
-    vars: dict[str, _Variable] = {}
-    steps: Annotated[list[_Step], Field(min_length=1)]
+    vars: dict[str, VariableTable] = {}
+    steps: Annotated[list[StepTable], Field(min_length=1)]
 
     def scenario(self) -> model.Scenario:
         variables = {name: variable.variable() for name, variable in self.vars.items()}

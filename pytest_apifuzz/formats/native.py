@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -35,6 +35,7 @@ from pytest_apifuzz.wire.redaction import Redactor
 FORMAT = 2
 """Format 2 has relations and `at_once`. A file without them is written as format 1, which any release reads."""
 RECORDED_BYTES = 8 * 1024
+_T = TypeVar("_T")
 _DEEPEST = 200
 _LARGEST_AS_YAML = 64 * 1024
 """A longer JSON answer is recorded as text, which is many times faster to write and to read."""
@@ -42,12 +43,25 @@ _LARGEST_AS_YAML = 64 * 1024
 
 def parse(content: bytes, name: str) -> Scenario:
     try:
-        return _parse(content, name)
+        return from_yaml(content, name, _scenario)
     except UsageError as error:
         raise UsageError(f"{error}{pasting_hint(content.decode(errors='replace'))}") from None
 
 
-def _parse(content: bytes, name: str) -> Scenario:
+def _scenario(data: Any) -> Scenario:
+    from pytest_apifuzz.formats import layout
+
+    if not isinstance(data, dict) or "apifuzz" not in data:
+        raise layout.Mistake((), 'a replay file starts with "apifuzz: 1"')
+    if str(data["apifuzz"]) not in map(str, range(1, FORMAT + 1)):
+        raise layout.Mistake(
+            ("apifuzz",), f"this version of pytest-apifuzz reads formats 1 and {FORMAT}, not {data['apifuzz']!r}"
+        )
+    return layout.scenario(data)
+
+
+def from_yaml(content: bytes, name: str, convert: Callable[[Any], _T]) -> _T:
+    """Raises `UsageError` with the line, for bad YAML and for a `Mistake` that `convert` finds."""
     # Imported here: a fuzzing run only writes these files.
     from pytest_apifuzz.formats import layout
 
@@ -64,16 +78,10 @@ def _parse(content: bytes, name: str) -> Scenario:
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         # PyYAML raises the last four for a value that does not fit its explicit `!!tag`.
         raise UsageError(f"{name} is not YAML in UTF-8: {' '.join(str(error).split())}") from None
-    if not isinstance(data, dict) or "apifuzz" not in data:
-        raise UsageError(f'{name}, line 1: a replay file starts with "apifuzz: 1"')
     try:
-        if str(data["apifuzz"]) not in map(str, range(1, FORMAT + 1)):
-            raise layout.Mistake(
-                ("apifuzz",), f"this version of pytest-apifuzz reads formats 1 and {FORMAT}, not {data['apifuzz']!r}"
-            )
-        return layout.scenario(data)
+        return convert(data)
     except layout.Mistake as mistake:
-        raise UsageError(f"{name}, line {_line_of(mistake.place, root)}: {mistake}") from None
+        raise UsageError(f"{name}, line {_line_of(mistake.place, root) if mistake.place else 1}: {mistake}") from None
 
 
 def _refuse_what_explodes(content: bytes) -> None:
@@ -130,7 +138,7 @@ def _line_of(place: Sequence[str | int], node: Any) -> int:
     return int(marked.start_mark.line) + 1
 
 
-class _OneLine(dict[str, Any]):
+class OneLine(dict[str, Any]):
     pass
 
 
@@ -150,7 +158,7 @@ class _Dumper(yaml.CSafeDumper):
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(tuple, _Dumper.represent_list)
-_Dumper.add_representer(_OneLine, lambda dumper, data: dumper.represent_mapping("tag:yaml.org,2002:map", data, True))
+_Dumper.add_representer(OneLine, lambda dumper, data: dumper.represent_mapping("tag:yaml.org,2002:map", data, True))
 
 
 def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RECORDED_BYTES) -> str:
@@ -163,21 +171,25 @@ def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RE
     if claim := scenario.claim:
         finding = {"oracle": claim.oracle, "operation": claim.operation, "summary": claim.summary}
         check = map_json(dict(claim.check), str)
-        document["finding"] = finding | _given(field=claim.field, group=claim.group) | {"check": check}
+        document["finding"] = finding | given(field=claim.field, group=claim.group) | {"check": check}
     if scenario.variables:
-        document["vars"] = {name: _variable(value) for name, value in scenario.variables.items()}
+        document["vars"] = {name: written_variable(value) for name, value in scenario.variables.items()}
     document["steps"] = [
-        _step(step) | _given(recorded=step.recorded and _recorded(step.recorded, recorded_bytes))
+        written_step(step) | given(recorded=step.recorded and _recorded(step.recorded, recorded_bytes))
         for step in scenario.steps
     ]
+    return to_yaml(document)
+
+
+def to_yaml(document: Mapping[str, Any]) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
 
 
-def _given(**entries: Any) -> dict[str, Any]:
+def given(**entries: Any) -> dict[str, Any]:
     return {key: value for key, value in entries.items() if value}
 
 
-def _variable(value: Any) -> Any:
+def written_variable(value: Any) -> Any:
     if isinstance(value, Unique):
         shown = {"alphabet", "length"} if value.kind == "text" else set()
         recipe = {
@@ -185,20 +197,20 @@ def _variable(value: Any) -> Any:
             for field in fields(value)
             if field.name in shown or getattr(value, field.name) != field.default
         }
-        return _OneLine(unique=recipe)
+        return OneLine(unique=recipe)
     if isinstance(value, Configured):
-        return _OneLine(configured=value.name)
-    return _OneLine(value=value) if isinstance(value, dict) else value
+        return OneLine(configured=value.name)
+    return OneLine(value=value) if isinstance(value, dict) else value
 
 
-def _step(step: Step) -> dict[str, Any]:
+def written_step(step: Step) -> dict[str, Any]:
     return {
         "request": f"{step.method} {write_text(step.target)}",
         **({} if step.identity == "user" else {"as": step.identity}),
-        **_given(at_once=step.copies > 1 and step.copies, headers=_pairs(step.headers)),
+        **given(at_once=step.copies > 1 and step.copies, headers=_pairs(step.headers)),
         **_body(step.body),
-        **_given(save={name: _save(save) for name, save in step.save.items()}, wait=step.wait, delay=step.delay),
-        **_given(timeout=step.timeout),
+        **given(save={name: _save(save) for name, save in step.save.items()}, wait=step.wait, delay=step.delay),
+        **given(timeout=step.timeout),
     }
 
 
@@ -219,7 +231,7 @@ def _body(body: Body | None) -> dict[str, Any]:
                 "multipart": [
                     {"name": part.name}
                     | ({} if part.filename is None else {"filename": part.filename})
-                    | _given(type=part.content_type)
+                    | given(type=part.content_type)
                     | _content(part.content)
                     for part in parts
                 ]
@@ -245,7 +257,7 @@ def _save(save: Save) -> Any:
     path = save.json and write_text(save.json)
     if path and not (save.header or save.regex):
         return path
-    return _OneLine(_given(json=path, header=save.header, regex=save.regex))
+    return OneLine(given(json=path, header=save.header, regex=save.regex))
 
 
 def _recorded(response: Response, limit: int | None) -> dict[str, Any]:
@@ -263,7 +275,7 @@ def _recorded(response: Response, limit: int | None) -> dict[str, Any]:
         body = {"json": response.json}
     elif response.body:
         body = {"text": response.text} if response.text.encode() == response.body else _content(response.body)
-    details = _given(
+    details = given(
         truncated=response.truncated, failure=response.failure, note=response.note, seconds=round(response.seconds, 3)
     )
     return {"status": response.status, "headers": headers, **body, **details}

@@ -26,6 +26,10 @@ POSITIONS = vocabulary("position rank order index sequence priority weight defau
 """Words for what one resource has at the expense of its siblings."""
 WORKFLOW = vocabulary("status state stage verified approved reviewed published draft confirmed moderated valid read")
 """Words for what an edit may take back on purpose."""
+SPANS_OF_TIME = vocabulary("millisecond ms second minute hour day week month year time")
+FROM_NOW = vocabulary("left remaining until since ago old")
+BY_THE_CLOCK = vocabulary("uptime elapsed took latency ttl expire expiry overdue delta")
+TALLIES = vocabulary("count total sum number num average avg mean min max size")
 OF_WRITES = vocabulary("created updated modified")
 OF_EDITS = vocabulary("edit update change write save history log event audit generation sequence activity request")
 """Words for what counts or lists the writes themselves."""

@@ -24,6 +24,7 @@ TOTALS = phrases(
 )
 PAGE_COUNTS = phrases("total_pages page_count num_pages pages")
 OF_NEXT_PAGES = vocabulary("next cursor page token meta paging pagination")
+OF_OTHER_PAGES = vocabulary("next prev previous cursor more last first link continuation marker")
 SAYS_PAGE_NUMBER = re.compile(r"page (number|index)|(number|index) of the page", re.IGNORECASE)
 SAYS_FROM_ZERO = re.compile(r"\b(0|zero)-(based|indexed)", re.IGNORECASE)
 SAYS_ROUGH_TOTAL = re.compile(

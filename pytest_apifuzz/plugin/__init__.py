@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SHARED = pytest.StashKey[dict[str, Any]]()
 _SESSION = "apifuzz-session"
+_MARKERS = ("apifuzz", "apifuzz_replay", "apifuzz_baseline")
 
 
 def _session(config: pytest.Config) -> FuzzSession:
@@ -40,6 +41,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("apifuzz", "fuzzing an OpenAPI service")
     group.addoption("--apifuzz", action="store_true", help="test the document that the settings name as `spec`")
     group.addoption("--apifuzz-config", metavar="FILE", help="settings from a TOML file or from rtg_config.json")
+    # No setting: in a file, it would keep the gate green for ever.
+    group.addoption("--apifuzz-record", action="store_true", help="write or update the baseline, instead of comparing")
     for name, (metavar, description, repeats) in OPTIONS.items():
         kind = {"metavar": metavar, "action": "append" if repeats else "store"} if metavar else {"action": "store_true"}
         # Without `dest`, pytest would search all its options for each of ours, in every run.
@@ -55,6 +58,7 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "apifuzz(**settings): one test per operation of an OpenAPI document")
     config.addinivalue_line("markers", "apifuzz_replay(*patterns, expect='fixed', **settings): one test per stored bug")
+    config.addinivalue_line("markers", "apifuzz_baseline(folder, **settings): one test per recorded operation")
     config.addinivalue_line("markers", "deprecated: an operation that its OpenAPI document calls deprecated")
     # Wall-clock time, because xdist workers share it with the controller.
     own = {"seed": int.from_bytes(os.urandom(3)), "started": time.time()}
@@ -62,20 +66,20 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(_Activator(config))
 
 
-def _project_replays(config: pytest.Config) -> bool:
-    """Whether pyproject.toml adds stored bugs to this run. Whoever names only files or tests wants just those."""
+def _project_adds_tests(config: pytest.Config) -> bool:
+    """Whether pyproject.toml adds tests to this run. Whoever names only files or tests wants just those."""
     if all(os.path.isfile(argument.partition("::")[0]) for argument in config.args):
         return False
     with suppress(OSError, ValueError, KeyError, TypeError):
         if "apifuzz" in (text := (config.rootpath / "pyproject.toml").read_text(encoding="utf-8-sig")):
             import tomllib
 
-            return bool(tomllib.loads(text)["tool"]["apifuzz"]["replay"])
+            return any(map(dict(tomllib.loads(text)["tool"]["apifuzz"]).get, ("replay", "baseline")))
     return False
 
 
 def _markers(item: pytest.Item) -> list[pytest.Mark]:
-    return [marker for marker in item.iter_markers() if marker.name in ("apifuzz", "apifuzz_replay")]
+    return [marker for marker in item.iter_markers() if marker.name in _MARKERS]
 
 
 class _Activator:
@@ -85,8 +89,9 @@ class _Activator:
         self.config = config
 
     def pytest_sessionstart(self) -> None:
-        options = ("--apifuzz", "--apifuzz-spec", "--apifuzz-replay", "--apifuzz-config")
-        if any(map(self.config.getoption, options)) or _project_replays(self.config):
+        options: tuple[str, ...] = ("--apifuzz", "--apifuzz-spec", "--apifuzz-replay", "--apifuzz-config")
+        options += ("--apifuzz-baseline", "--apifuzz-record")
+        if any(map(self.config.getoption, options)) or _project_adds_tests(self.config):
             _session(self.config).read_options()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

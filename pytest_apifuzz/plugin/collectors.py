@@ -50,7 +50,8 @@ class GroupCollector(pytest.Collector):
 
     def _fill(self, group: Group, holder: object, function: object, *fixtures: str) -> None:
         self.group, self.obj, self.function = group, holder, function
-        self.add_marker(group.marker)
+        for marker in group.marker, *group.more_markers:
+            self.add_marker(marker)
         subtests = ["subtests"] if None in group.subjects.values() and HAS_SUBTESTS else []
         self.add_marker(pytest.mark.usefixtures(*fixtures, *FIXTURES, *subtests))
 
@@ -128,7 +129,7 @@ class _TagMarks:
 class Placement:
     """Finds the test folder for the items that options add, and lets their node ids be arguments."""
 
-    _NODE_ID = re.compile(r"(?:(.*)/)?(apifuzz(?:_replay)?)(?:::(.+))?")
+    _NODE_ID = re.compile(r"(?:(.*)/)?(apifuzz(?:_replay|_baseline)?)(?:::(.+))?")
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config

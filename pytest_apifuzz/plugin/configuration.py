@@ -19,6 +19,7 @@ _CONNECTION_OPTIONS = (
     *("insecure", "ca-bundle", "client-cert", "client-key", "other-client-cert", "other-client-key"),
     *("tls-profile", "http1"),
 )
+_SELECTING_OPTIONS = ("include", "exclude", "ignore-drift", "volatile-headers")
 _SECRET_OPTIONS = ("basic-auth", "other-basic-auth", "auth-command", "other-auth-command", "proxy")
 
 
@@ -40,7 +41,8 @@ class Configuration:
 
     def __init__(self, config: pytest.Config, seed: int) -> None:
         self._config = config
-        self._seed = seed
+        self.records: bool = config.getoption("--apifuzz-record")
+        self._seed = 0 if self.records else seed
         self._here = config.invocation_params.dir
         self._apps: dict[str, object] = {}
         self._typed = {name: value for name in OPTIONS if (value := config.getoption(f"--apifuzz-{name}")) is not None}
@@ -60,6 +62,8 @@ class Configuration:
         defaults = {"seed": self._seed, "out": self._here / ".apifuzz"}
         # A marker's document is what the test is about, so there alone the command line does not win.
         settings = load_settings(defaults, *self.files, keywords, self.options, {"spec": keywords.get("spec")})
+        if self.records:  # A recording must not depend on the machine's speed.
+            settings = settings.model_copy(update={"time": None})
         if source.subfolder:
             return settings.model_copy(update={"run_name": os.path.join(settings.run_name or "", source.subfolder)})
         return settings
@@ -80,13 +84,24 @@ class Configuration:
         return None
 
     def replay_command(self, source: Source, url: str | None) -> list[str]:
+        return self._command(source, url, ["-m", "apifuzz_replay"])
+
+    def record_command(self, source: Source) -> list[str]:
+        folder = [f"--apifuzz-baseline={self._typed['baseline']}"] if "baseline" in self._typed else []
+        spec = [] if self.settings(source).spec else ["--apifuzz-spec=YOUR_DOCUMENT"]
+        more = [*folder, *spec, "--apifuzz-record"]
+        same = [f"--apifuzz-{name}={value}" for name in _SELECTING_OPTIONS for value in self._typed.get(name, ())]
+        same += ["--apifuzz-read-only"] * ("read-only" in self._typed)
+        return [*self._command(source, self.options.get("url"), ["-m", "apifuzz_baseline"]), *same, *more]
+
+    def _command(self, source: Source, url: str | None, selection: list[str]) -> list[str]:
         """How to run pytest against the same target again. Secrets are left to environment variables."""
         if source.test:
             path, _, names = source.test.partition("::")
             words = [f"{os.path.relpath(self._config.rootpath / path, self._here)}::{names}"]
         else:
             given = self._config.args[:1] if self._config.args_source == pytest.Config.ArgsSource.ARGS else []
-            words = [*(argument.partition("::")[0] for argument in given), "-m", "apifuzz_replay"]
+            words = [*(argument.partition("::")[0] for argument in given), *selection]
         options = self._typed
         # With the document, mending the document is a mend too.
         shown = [("spec", None if source.test else options.get("spec")), ("url", url)]

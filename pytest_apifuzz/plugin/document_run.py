@@ -15,6 +15,7 @@ from urllib.request import url2pathname
 
 import pytest
 
+from pytest_apifuzz.baseline.exploring import Explorer
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.results import Environment, Finding, Outcome
 from pytest_apifuzz.engine.run import Run
@@ -22,6 +23,7 @@ from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.trace import TraceWriter
 from pytest_apifuzz.knowledge.graph import Graph, to_dot
+from pytest_apifuzz.plugin.baseline_run import BaselineRecorder
 from pytest_apifuzz.plugin.connection import Fixtures
 from pytest_apifuzz.plugin.group import Group
 from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
@@ -49,6 +51,8 @@ class DocumentRun:
         triage: Triage,
         warnings: list[str],
         results: MergedResults,
+        *,
+        records: bool = False,
     ) -> None:
         assert group.api
         self._group, self._process, self._settings, self._api = group, group.process, group.settings, group.api
@@ -74,6 +78,7 @@ class DocumentRun:
         self._runs: dict[str, Run] = {}
         """One for each variant of a parametrized test, which may have another server or user."""
         self._run: Run
+        self._baseline = (Explorer(), BaselineRecorder(group)) if records else None
         self._found: dict[tuple[str, Operation], list[Finding]] = {}
         """By item. The engine reports a finding once, but an item that a plugin runs again must fail again."""
 
@@ -91,7 +96,8 @@ class DocumentRun:
         self._news.replay_command = command = self._replay_command(fixtures, runner)
         in_process = runner.transport.in_process
         lasting = isinstance(fixtures.target, str | None) and not in_process and not fixtures.isolate
-        lasting = lasting and not self._process.has_fleeting_fixtures
+        # A recording is made on a server without the run's other resources, as a check will find it.
+        lasting = lasting and not self._process.has_fleeting_fixtures and not self._baseline
         isolate = fixtures.isolated if fixtures.isolate else None
         outcome = self._run.test(operation, Environment(runner, fixtures.values, isolate, lasting, in_process))
 
@@ -110,12 +116,21 @@ class DocumentRun:
             stop()
         else:
             known += self._replay_unseen(operation, fixtures, self._deadline(variant), works=outcome.reached)
+            self._record_baseline(operation, fixtures, is_left_out=left_out)
         if new := [finding for finding in findings if finding.state == "new"]:
             pytest.fail(self._failure(new, (variant, operation), command), pytrace=False)
         if known:
             pytest.xfail(f"known: {'; '.join(known)}")
         if not outcome.reached:
             pytest.skip(f"never succeeded: {record.blocker}")
+
+    def _record_baseline(self, operation: Operation, fixtures: Fixtures, *, is_left_out: bool) -> None:
+        """Refused credentials say nothing about the operation, and must not replace its recording."""
+        if self._baseline and not (is_left_out or self._run.access_refused):
+            explorer, recorder = self._baseline
+            bugs = [one for one in self._run.findings if self._recorder.record_of(one).state != "ignored"]
+            self._progress.say(f"{operation.label}: recording")
+            self._news.merge(recorder.record(operation, explorer.take(operation), bugs, fixtures))
 
     def _failure(self, new: Sequence[FindingRecord], item: tuple[str, Operation], command: Sequence[str]) -> str:
         firsts = {finding.cause: self._shown_by.setdefault(finding.cause, item) for finding in new}
@@ -160,6 +175,7 @@ class DocumentRun:
             deadline=self._deadline(variant),
             progress=self._progress.say,
             on_finding=self._record,
+            explorer=self._baseline and self._baseline[0],
         )
 
     def _publish(self) -> None:

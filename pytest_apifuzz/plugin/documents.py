@@ -28,8 +28,17 @@ if TYPE_CHECKING:
 class Document(Group):
     marker = "apifuzz"
 
-    def __init__(self, source: Source, configuration: Configuration, process: Process, results: MergedResults) -> None:
+    def __init__(
+        self,
+        source: Source,
+        configuration: Configuration,
+        process: Process,
+        results: MergedResults,
+        *,
+        records: bool = False,
+    ) -> None:
         super().__init__(source, configuration, process)
+        self.records, self.more_markers = records, ("apifuzz_baseline",) * records
         if self.settings.spec is None:
             raise UsageError("no document: pass --apifuzz-spec, or set `spec` in [tool.apifuzz] or in the marker")
         self.share_of_time: dict[str, float] = {}
@@ -71,7 +80,9 @@ class Document(Group):
         if self._run is None:
             self.prepare()
             selected, warnings = list(self.selected), self.warnings()
-            self._run = DocumentRun(self, selected, self.share_of_time, self.triage, warnings, self._results)
+            self._run = DocumentRun(
+                self, selected, self.share_of_time, self.triage, warnings, self._results, records=self.records
+            )
         test = partial(self._run.test, fixtures=fixtures, variant=job.variant, stop=partial(_stop, item.session))
         if job.subject:
             test(job.subject)

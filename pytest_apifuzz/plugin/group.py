@@ -40,6 +40,7 @@ class Group:
     """The items that one source asked for, with their settings, target and document."""
 
     marker: str
+    more_markers: tuple[str, ...] = ()
     subjects: Mapping[str, Any]
     """What each item is about, by its name."""
 

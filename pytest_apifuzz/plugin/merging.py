@@ -108,7 +108,8 @@ class MergedResults:
             self._documents[source.test] = _DocumentResults(self._configuration.settings(source))
         document = self._documents[source.test]
         document.results.merge(update.results)
-        document.refusals[process] = update.refusal
+        if not update.results.only_compares:
+            document.refusals[process] = update.refusal
         document.admitted |= update.admitted
         document.has_results |= not update.is_notice
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_apifuzz.errors import RunStopped, UsageError
+from pytest_apifuzz.plugin.baselines import Baselines
 from pytest_apifuzz.plugin.collectors import FIXTURES, JOB, GroupCollector, MarkedItems, Placement
 from pytest_apifuzz.plugin.configuration import Configuration, Source
 from pytest_apifuzz.plugin.documents import Document
@@ -52,12 +53,16 @@ class FuzzSession:
 
     def read_options(self) -> None:
         with _as_usage_error():
-            if self.configuration.asks_to_fuzz():
-                self._optional.append(document := Document(Source(), self.configuration, self._process, self.results))
+            records = bool(self.configuration.records and self.configuration.base.baseline)
+            if self.configuration.asks_to_fuzz() or records:
+                document = Document(Source(), self.configuration, self._process, self.results, records=records)
+                self._optional.append(document)
                 self._prepare(document)
                 # An xdist controller collects nothing, so it cannot wait to see what is selected.
                 if self.config.pluginmanager.has_plugin("dsession"):
                     self.results.claim(document.settings)
+            if self.configuration.base.baseline and not records:
+                self._optional.append(Baselines(Source(), self.configuration, self._process, self.results))
             if paths := self.configuration.base.replay:
                 from pytest_apifuzz.plugin.replays import Replays
 
@@ -99,6 +104,13 @@ class FuzzSession:
         if marker.name == "apifuzz_replay":
             expect = keywords.pop("expect", "fixed")
             return Replays(source, self.configuration, self._process, matching(marker.args, test.path.parent), expect)
+        if marker.name == "apifuzz_baseline":
+            if len(marker.args) != 1:
+                raise UsageError('name the folder of the recording, as in apifuzz_baseline("baseline")')
+            keywords["baseline"] = marker.args[0]
+            if self.configuration.records:
+                return Document(source, self.configuration, self._process, self.results, records=True)
+            return Baselines(source, self.configuration, self._process, self.results)
         if marker.args:
             raise UsageError('the apifuzz marker takes keywords only, as in apifuzz(spec="openapi.yaml")')
         # A marked test's findings need its fixtures and markers, so naming it replays them in its place.
@@ -117,7 +129,7 @@ class FuzzSession:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         documents = [group for group in self._groups if isinstance(group, Document)]
-        self._keep_results_apart(documents)
+        self._keep_results_apart([group for group in self._groups if isinstance(group, Document | Baselines)])
         jobs = [item.stash[JOB] for item in session.items if JOB in item.stash]
         if jobs:
             self._termination.install()
@@ -129,13 +141,15 @@ class FuzzSession:
             if operation:
                 document.selected[operation] = None
         with _as_usage_error():
+            if self.configuration.records and not (self._is_worker or any(one.records for one in documents)):
+                raise UsageError("--apifuzz-record needs a folder: pass --apifuzz-baseline=DIR, or set `baseline`")
             for document in documents:
                 if any(job.group is document for job in jobs):
                     self._prepare(document)
                     if not self.config.option.collectonly and not self._is_worker:
                         self.results.claim(document.settings)
 
-    def _keep_results_apart(self, documents: list[Document]) -> None:
+    def _keep_results_apart(self, documents: list[Group]) -> None:
         folders = Counter(document.settings.folder for document in documents)
         names = Counter(document.source.test.rpartition("::")[2] for document in documents)
         for document in documents:
@@ -159,7 +173,7 @@ class FuzzSession:
         return _introduction(self._optional) + [
             f"apifuzz: nothing to replay in {', '.join(map(str, group.settings.replay))} (name a HAR or trace itself)"
             for group in self._optional
-            if not group.subjects
+            if not group.subjects and group.marker == "apifuzz_replay"
         ]
 
     def pytest_report_collectionfinish(self) -> list[str]:

@@ -129,7 +129,7 @@ def compare(
     if recorded.status == 304 and recorded.note == HEADERS_UNKNOWN:
         # The body is the browser's copy. The server may say that it still holds, or send it again.
         recorded = replace(recorded, body=live.body) if live.status == 304 else replace(recorded, status=200)
-    headers = same.changes(*(_steady_headers(response, settings) for response in (recorded, live)))
+    headers = same.changes(*(steady_headers(response, settings.volatile_headers) for response in (recorded, live)))
     if not recorded.headers or recorded.note == HEADERS_UNKNOWN:
         headers = []  # Whoever typed only a status has said nothing about the rest.
     fields, note, bytes_differ = [], "", False
@@ -138,7 +138,7 @@ def compare(
     elif recorded.body != live.body and (recorded.body or recorded.headers):
         before, after = fields_of(recorded), fields_of(live)
         if before is not None and after is not None:
-            ignored = _ignored(settings.ignore_drift)
+            ignored = ignored_paths(settings.ignore_drift)
             fields = [change for change in same.changes(before, after) if not ignored.match(change.path)]
         elif "$" not in settings.ignore_drift:
             texts = (response.body.decode(errors="surrogateescape") for response in (recorded, live))
@@ -158,16 +158,16 @@ def compare(
     )
 
 
-def _steady_headers(response: Response, settings: Settings) -> dict[str, str]:
+def steady_headers(response: Response, volatile: Collection[str]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for name, value in response.headers:
         name = name.lower()
-        if not _VOLATILE.fullmatch(name) and name not in settings.volatile_headers:
+        if not _VOLATILE.fullmatch(name) and name not in volatile:
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
     return headers
 
 
-def _ignored(paths: Iterable[str]) -> re.Pattern[str]:
+def ignored_paths(paths: Iterable[str]) -> re.Pattern[str]:
     """A path covers what is below it. `*` stands for one name or index, `..` for any number of them."""
     wildcards = {"*": r"[^./\[]*", "..": r"(?:.*)\.", "[*]": r"(?:\[[^\]]*\])?"}
     patterns = ("".join(wildcards.get(p, re.escape(p)) for p in re.split(r"(\[\*\]|\*|\.\.)", path)) for path in paths)

@@ -10,6 +10,7 @@ from types import MappingProxyType
 
 from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.causes import causes_of, site_of
+from pytest_apifuzz.report.changes import ChangeRecord, by_cause
 from pytest_apifuzz.report.records import FindingRecord
 from pytest_apifuzz.report.text import (
     SENDERS,
@@ -44,6 +45,46 @@ def failure_text(
         pointers = [f"{cause.id} under {shown_by[cause.id]}" for cause in repeated]
         blocks.append([f"{headline(repeated[0].example)}; see {', and '.join(pointers)}"])
     return "\n\n".join("\n".join(printable(line) for line in block) for block in blocks)
+
+
+def changes_text(changes: Iterable[ChangeRecord], command: Sequence[str], shown_by: Mapping[str, str]) -> str:
+    """The same for the changes against a baseline. Those that one answer shows share their example."""
+    listed = [cause.example for cause in by_cause(changes)]
+    new = [change for change in listed if change.cause not in shown_by]
+    examples: dict[object, list[ChangeRecord]] = {}
+    for change in new:
+        examples.setdefault((change.scenario, len(change.exchanges)), []).append(change)
+    blocks = [
+        [*(f"{change.kind} change: {change.title}" for change in alike), *(["", *change_lines(alike[0])] * (n < 3))]
+        for n, alike in enumerate(examples.values())
+    ]
+    blocks += [[f"Meant? Accept it: {command_line(command)}"]] if new else []
+    repeated = [f"{one.kind} change: {one.title}; see {shown_by[one.cause]}" for one in listed if one not in new]
+    return "\n\n".join("\n".join(map(printable, block)) for block in [*blocks, repeated] if block)
+
+
+def change_lines(change: ChangeRecord) -> list[str]:
+    *earlier, last = change.exchanges
+    identity = [] if last.identity == "user" else [f"(sent {SENDERS[last.identity]})"]
+    after = [] if last.response.crash is None else last.response.crash.traceback.splitlines()
+    changed = {name.lower() for name, _ in {*_lowered(change.before)} ^ {*_lowered(last.response)}} - {"content-length"}
+
+    def answer(response: Response) -> list[str]:
+        headers = tuple(pair for pair in response.headers if pair[0].lower() in changed)
+        return [line for line in message_lines(replace(response, headers=headers), _BODY_BYTES) if line]
+
+    return [
+        *_section("Scenario", [f"{change.scenario}, in {shown_path(Path(change.recording))}"]),
+        *_section("After", map(_step_line, earlier)),
+        *_section("Request", filter(None, identity + message_lines(last.request, _BODY_BYTES))),
+        *_section("Recorded", answer(change.before)),
+        *_section("Now", answer(_without_boilerplate(last.response))),
+        *_section("Traceback", after),
+    ]
+
+
+def _lowered(response: Response) -> list[tuple[str, str]]:
+    return [(name.lower(), text) for name, text in response.headers]
 
 
 def headline(finding: FindingRecord) -> str:

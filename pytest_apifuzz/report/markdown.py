@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.causes import Cause, causes_of
-from pytest_apifuzz.report.failure import example_lines, replay_command
+from pytest_apifuzz.report.changes import ChangeCause, by_cause
+from pytest_apifuzz.report.failure import change_lines, example_lines, replay_command
 from pytest_apifuzz.report.records import Results
-from pytest_apifuzz.report.summary import count_of_findings, count_of_operations
+from pytest_apifuzz.report.summary import counts_of_run
 from pytest_apifuzz.report.text import counted, printable, shorten
 
 _MOST_CHARACTERS = 55_000
@@ -20,17 +22,23 @@ _LISTED = 20
 def render(results: Results, folder: Path) -> str:
     causes = causes_of(results.reported)
     new = [cause for cause in causes if cause.state == "new"]
-    head = counted(len(new), "new cause") if new else "failed" if results.verdict else "nothing new"
+    changes = by_cause(results.changes)
+    counts = [counted(len(found), noun) for found, noun in ((changes, "change"), (new, "new cause")) if found]
+    head = ", ".join(counts) or ("failed" if results.verdict else "nothing new")
     text = f"## apifuzz: {head}\n\n" + (f"**The run failed:** {_code(results.verdict)}\n\n" if results.verdict else "")
-    text += f"{_code(results.title or 'API')}: {count_of_operations(results)}. {count_of_findings(results)}.\n\n"
-    for number, cause in enumerate(new):
-        section = "\n".join(_section(cause, folder, results)) + "\n\n"
+    text += f"{_code(results.title or 'API')}: {counts_of_run(results)}\n\n"
+    if changes:
+        text += "\n".join(["To accept the changes:", "", *_block([command_line(results.record_command)]), ""])
+    sections = [*map(_change, changes), *(_section(cause, folder, results) for cause in new)]
+    for number, lines in enumerate(sections):
+        section = "\n".join(lines) + "\n\n"
         if len(text) + len(section) > _MOST_CHARACTERS:
-            text += f"And {counted(len(new) - number, 'more cause')}, in report.json.\n\n"
+            text += f"And {counted(len(sections) - number, 'more cause')}, in report.json.\n\n"
             break
         text += section
     others = [f"{cause.state}: {_code(cause.title)} in {_code(cause.reach)}" for cause in causes[len(new) :]]
     notes = [*(f"Known bug mended: {_code(Path(path).name)}" for path in results.mended), *map(_code, results.notes)]
+    text += _list("What the recording lacks", [*map(_code, sorted(results.unrecorded))])
     return (text + _list("Causes that do not fail the run", others) + _list("Notes", notes)).rstrip() + "\n"
 
 
@@ -44,6 +52,11 @@ def _section(cause: Cause, folder: Path, results: Results) -> Iterator[str]:
     yield from _block(example_lines(cause.example))
     yield from _block([replay_command(cause.example, folder, results.replay_command)])
     yield "</details>"
+
+
+def _change(cause: ChangeCause) -> Iterator[str]:
+    yield from (f"### {cause.example.kind.capitalize()} change: {_code(cause.title)}", "")
+    yield from ("<details><summary>An example</summary>", "", *_block(change_lines(cause.example)), "</details>")
 
 
 def _list(title: str, lines: list[str]) -> str:

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report import access, text
 from pytest_apifuzz.report.causes import causes_of
+from pytest_apifuzz.report.changes import by_cause
 from pytest_apifuzz.report.coverage import measures, status_levels, totals
 from pytest_apifuzz.report.failure import replay_command
 from pytest_apifuzz.report.records import Level, Results
-from pytest_apifuzz.report.summary import count_of_findings, count_of_operations
+from pytest_apifuzz.report.summary import counts_of_run
 from pytest_apifuzz.report.templating import templates
 from pytest_apifuzz.report.triage import rule_for
 from pytest_apifuzz.spec.model import PATH_VARIABLE
@@ -71,7 +73,9 @@ def render(results: Results, folder: Path) -> str:
         measures=measures(results),
         small=len(results.operations) <= 40,
         forest=forest(results.edges),
-        counts=f"{count_of_findings(results)}. {count_of_operations(results)}.",
+        counts=counts_of_run(results),
+        changes=by_cause(results.changes),
+        record_command=command_line(results.record_command),
         replay_command=lambda finding: replay_command(finding, folder, results.replay_command),
         replay_file=lambda finding: text.shown_path(folder / finding.file),
         rule_for=rule_for,

@@ -18,6 +18,7 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
+from pytest_apifuzz.report.changes import BaselineRecord, ChangeRecord
 from pytest_apifuzz.report.evidence import evidence
 from pytest_apifuzz.report.identity import BugIdentity
 from pytest_apifuzz.scenario.model import Exchange, Scenario
@@ -206,6 +207,16 @@ class Results:
     """What `--apifuzz-replay` is added to."""
     verdict: str | None = None
     """Why the run fails, whatever its findings."""
+    baseline: dict[str, BaselineRecord] = field(default_factory=dict)
+    changes: list[ChangeRecord] = field(default_factory=list)
+    unrecorded: list[str] = field(default_factory=list)
+    """The document's operations and fields that the baseline lacks."""
+    record_command: tuple[str, ...] = ()
+
+    @property
+    def only_compares(self) -> bool:
+        """Nothing was fuzzed, so there are no findings and there is no coverage."""
+        return bool(self.baseline) and not self.operations
 
     @property
     def reached(self) -> int:
@@ -226,6 +237,9 @@ class Results:
         self.seed = other.seed if self.seed is None else self.seed
         self.dot, self.document = self.dot or other.dot, self.document or other.document
         self.replay_command = self.replay_command or other.replay_command
+        self.record_command = self.record_command or other.record_command
+        self.baseline |= other.baseline
+        self.changes += other.changes
         self.requests += other.requests
         self.coerced += other.coerced
         for label, operation in other.operations.items():
@@ -237,7 +251,7 @@ class Results:
                     by_name[finding.name] = finding
             self.findings = list(by_name.values())
         self.leftovers += other.leftovers  # two resources may read the same
-        for name in "unselected", "mended", "notes", "edges", "passing":
+        for name in "unselected", "mended", "notes", "edges", "passing", "unrecorded":
             if added := getattr(other, name):
                 setattr(self, name, list(dict.fromkeys([*getattr(self, name), *added])))
 

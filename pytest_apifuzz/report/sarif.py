@@ -10,7 +10,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.causes import Cause, causes_of
+from pytest_apifuzz.report.changes import ChangeCause, by_cause
 from pytest_apifuzz.report.failure import replay_command
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import printable
@@ -39,12 +41,25 @@ def render(results: Results, folder: Path) -> str:
             "properties": {"operations": cause.operations},
         } | ({"suppressions": [{"kind": "external", "justification": "a known bug"}]} if cause.state == "known" else {})
 
-    rules = [{"id": name, "shortDescription": {"text": name}} for name in dict.fromkeys(it.oracle for it in causes)]
+    def change(cause: ChangeCause) -> dict[str, Any]:
+        example = cause.example
+        place = {"artifactLocation": {"uri": quote(_below(root, example.recording))}, "region": {"startLine": 1}}
+        return {
+            "ruleId": f"{example.kind}-change",
+            "level": "error" if example.fails else "note",
+            "message": {"text": _plain(f"{cause.title}. To accept it: {command_line(results.record_command)}")},
+            "locations": [{"physicalLocation": place}],
+            "partialFingerprints": {"apifuzzCause/v1": example.cause},
+            "properties": {"operations": cause.operations},
+        }
+
+    found = [*map(change, by_cause(results.changes)), *map(result, causes)]
+    rules = [{"id": name, "shortDescription": {"text": name}} for name in dict.fromkeys(it["ruleId"] for it in found)]
     problems = [{"level": "error", "message": {"text": _plain(results.verdict)}}] if results.verdict else []
     run = {
         "tool": {"driver": {"name": "pytest-apifuzz", "version": version("pytest-apifuzz"), "rules": rules}},
         "invocations": [{"executionSuccessful": not problems, "toolExecutionNotifications": problems}],
-        "results": [result(cause) for cause in causes],
+        "results": found,
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report.access import advice_on_access
 from pytest_apifuzz.report.causes import causes_of
+from pytest_apifuzz.report.changes import by_cause
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import counted, printable, shorten, shown_path
@@ -23,14 +24,46 @@ _EXAMPLES = 3
 def summary_lines(results: Results, settings: Settings, width: int = 120) -> list[str]:
     """Lines that hold something to copy are left whole; the others are cut to `width`."""
     lines = [*_causes(results, width), count_of_findings(results), "", count_of_operations(results)]
-    lines += [*_coverage(results), *_unreached(results)]
+    lines = [] if results.only_compares else [*lines, *_coverage(results), *_unreached(results), ""]
+    lines += _baseline(results)
     lines = [shorten(printable(line), width) for line in lines]
     return lines + [printable(line) for line in _advice(results, settings)]
+
+
+def counts_of_run(results: Results) -> str:
+    fuzzing = [] if results.only_compares else [count_of_operations(results), count_of_findings(results)]
+    return " ".join(f"{count}." for count in (*fuzzing, *([count_of_baseline(results)] if results.baseline else [])))
 
 
 def count_of_operations(results: Results) -> str:
     head = f"{results.reached} of {counted(len(results.operations), 'operation')} reached"
     return f"{head} in {counted(results.requests, 'request')}, seed {results.seed}"
+
+
+def count_of_baseline(results: Results) -> str:
+    records = results.baseline.values()
+    scenarios = counted(sum(record.scenarios for record in records), "scenario")
+    whole = f"{scenarios} of {counted(sum(bool(record.scenarios) for record in records), 'operation')}"
+    if any(record.recorded for record in records):
+        unstable = sum(len(record.unstable) for record in records)
+        left_out = f"; {counted(unstable, 'scenario')} left out as unstable" * bool(unstable)
+        return f"Baseline: {whole} recorded; {counted(sum(it.rewritten for it in records), 'file')} changed{left_out}"
+    changes = counted(len(by_cause(results.changes)), "change") if results.changes else "no change"
+    return f"Baseline: {changes} in {whole}"
+
+
+def _baseline(results: Results) -> Iterator[str]:
+    if not results.baseline:
+        return
+    causes = by_cause(results.changes)
+    yield count_of_baseline(results)
+    yield from (f"  {cause.example.kind:10}{cause.title}" for cause in causes[:_MOST_CAUSES])
+    if causes[_MOST_CAUSES:]:
+        yield f"  and {len(causes) - _MOST_CAUSES:,} more, in report.json"
+    if lacking := sorted(results.unrecorded):
+        more = f" and {len(lacking) - _EXAMPLES:,} more" * (len(lacking) > _EXAMPLES)
+        yield f"The recording lacks {', '.join(lacking[:_EXAMPLES])}{more}"
+    yield ""
 
 
 def count_of_findings(results: Results) -> str:
@@ -85,7 +118,6 @@ def _unreached(results: Results) -> Iterator[str]:
 
 
 def _advice(results: Results, settings: Settings) -> Iterator[str]:
-    yield ""
     yield from _few([shorten(note, 400) for note in results.notes], "note")
     yield from advice_on_access(results)
     if results.leftovers:
@@ -105,6 +137,9 @@ def _advice(results: Results, settings: Settings) -> Iterator[str]:
             yield "  and replay that folder in every run: --apifuzz-replay=tests/regressions"
     if results.ranked("new"):
         yield "To accept these findings as known bugs: " + _accept_command(settings)
+    if results.changes or results.unrecorded:
+        purpose = "accept these changes" if results.changes else "record what is lacking"
+        yield f"To {purpose}: {command_line(results.record_command)}"
     yield f"Report: {shown_path(settings.folder / ('report.html' if 'html' in settings.write else 'report.json'))}"
 
 

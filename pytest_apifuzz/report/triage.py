@@ -137,6 +137,8 @@ def silences(rule: IgnoreRule, finding: FindingRecord) -> bool:
 
 def unused_rules(rules: Iterable[IgnoreRule], results: Results) -> list[IgnoreRule]:
     """Those that silenced nothing, although every operation that they could apply to was fuzzed."""
+    if results.only_compares:
+        return []
     untested = [*results.unselected, *(label for label, record in results.operations.items() if not record.fuzzed)]
     return [
         rule

@@ -15,10 +15,12 @@ from urllib.parse import quote
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.report.access import access_table, rules_to_paste
 from pytest_apifuzz.report.causes import Cause, causes_of
+from pytest_apifuzz.report.changes import ChangeCause, by_cause
 from pytest_apifuzz.report.coverage import measures, totals
 from pytest_apifuzz.report.outputs import BUILT_IN_WRITERS, Files, Writer
 from pytest_apifuzz.report.records import FindingRecord, Level, Results
 from pytest_apifuzz.report.triage import StoredBug, stored_files, unused_rules
+from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import Settings, nearest
 from pytest_apifuzz.wire.messages import Request, Response
 
@@ -94,6 +96,9 @@ def write_results(results: Results, settings: Settings, writers: Sequence[Writer
     for finding in results.reported:
         attempt(_write_replay, finding, folder)
     attempt(write_atomically, folder / "report.json", json.dumps(report(results, settings), indent=1) + "\n")
+    if results.baseline:
+        replays = {cause.example.file: cause.example.replay for cause in by_cause(results.changes)}
+        attempt(_replace_files, folder, "changes", replays)
     if not failures:  # The last run's report names the older files.
         _remove_outdated(results, settings)
     for writer in chosen_writers(settings, writers):
@@ -158,6 +163,11 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
             for name, levels in measures(results).items()
         },
         "access": {"operations": access_table(results), "rules_to_paste": rules_to_paste(results)},
+        "changes": [_change(cause) for cause in by_cause(results.changes)],
+        "baseline": {
+            "operations": {label: asdict(record) for label, record in sorted(results.baseline.items())},
+            "lacks": sorted(results.unrecorded),
+        },
         "mended": results.mended,
         "unused_rules": [rule.model_dump(exclude_none=True) for rule in unused_rules(settings.ignore, results)],
         "leftovers": results.leftovers,
@@ -173,16 +183,33 @@ def _cause(cause: Cause) -> dict[str, Any]:
 
 def _finding(finding: FindingRecord) -> dict[str, Any]:
     keys = ("operation", "cause", "oracle", "summary", "reproduced", "state", "excuse", "field", "changes")
-    exchanges = [
+    exchanges = _exchanges(finding.exchanges)
+    return {**{key: getattr(finding, key) for key in keys}, "replay": finding.file, "exchanges": exchanges}
+
+
+def _change(cause: ChangeCause) -> dict[str, Any]:
+    example = cause.example
+    return {
+        "id": example.cause,
+        "title": cause.title,
+        "operations": cause.operations,
+        **{key: getattr(example, key) for key in ("operation", "kind", "fails", "scenario")},
+        "replay": example.file,
+        "exchanges": _exchanges(example.exchanges),
+        "recorded": {"status": example.before.status, **_message(example.before)},
+    }
+
+
+def _exchanges(exchanges: Iterable[Exchange]) -> list[dict[str, Any]]:
+    return [
         {
             "as": seen.identity,
             "request": {"method": seen.request.method, "url": seen.request.url, **_message(seen.request)},
             "response": {"status": seen.response.status, **_message(seen.response)},
             **({"traceback": seen.response.crash.traceback} if seen.response.crash else {}),
         }
-        for seen in finding.exchanges
+        for seen in exchanges
     ]
-    return {**{key: getattr(finding, key) for key in keys}, "replay": finding.file, "exchanges": exchanges}
 
 
 def _message(message: Request | Response) -> dict[str, Any]:

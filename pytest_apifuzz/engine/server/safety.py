@@ -100,6 +100,13 @@ class SafetyGuard:
         """This create reuses the record that has the values in these places."""
         self._upsert_keys[create] = names
 
+    def for_any_server(self) -> SafetyGuard:
+        """A guard for requests that are sent again later, when nothing is disposable and no key is known to be free."""
+        evidence = replace(self._evidence, is_absent=lambda template, path: False)
+        guard = SafetyGuard(self._scope, evidence, disposable=False, shared=False, pinned=self._pinned)
+        guard._upsert_keys = self._upsert_keys
+        return guard
+
     def vouch(self, case: Case, path: str, needs: Mapping[Case, Played] | None = None) -> bool:
         """Raises `Forbidden`. Returns whether the request is a write that names nothing of the run's own."""
         operation, segments = case.operation, path.strip("/").split("/")

@@ -62,6 +62,8 @@ class Sender:
         self.safety = SafetyGuard(
             self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned
         )
+        self._strict = self.safety.for_any_server()
+        self.observers: list[Callable[[Played], None]] = []
 
     @property
     def env(self) -> Environment:
@@ -79,6 +81,18 @@ class Sender:
     def harmful(self) -> dict[Operation, str]:
         """The operations that have changed what was there before the run, each with what is known of that."""
         return {**self.undo.unfinished(), **self.older.culprits}
+
+    def is_harmless(self, played: Played) -> bool:
+        """Whether any server may be sent this, without the looks that a run takes before and after a write."""
+        operation = played.case.operation
+        try:
+            keyless = self._strict.vouch(played.case, played.exchange.request.path)
+        except Forbidden:
+            return False
+        return not self._may_undo(operation, keyless) and operation not in self.harmful()
+
+    def _may_undo(self, operation: Operation, keyless: bool) -> bool:
+        return keyless and not (self._scope.adds(operation) or only_asks(operation)) and self.undo.has_read(operation)
 
     def pause(self, seconds: float) -> bool:
         """False, at once, if there is not that much time left."""
@@ -121,6 +135,8 @@ class Sender:
             self._keys.note_write(needs.values())
         for played in copies if may_start_job else ():
             self.jobs.add(played)
+        for observe in self.observers:
+            observe(copies[0])
         return copies
 
     def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
@@ -139,7 +155,7 @@ class Sender:
         self, sent: Case, path: str, keyless: bool, exchange: Callable[[], list[Exchange]]
     ) -> list[Exchange]:
         operation, adds = sent.operation, self._scope.adds(sent.operation)
-        may_undo = keyless and not (adds or only_asks(operation)) and self.undo.has_read(operation)
+        may_undo = self._may_undo(operation, keyless)
         if self._shared:  # what another worker changes just now would pass for older data
             if may_undo and operation.method != "POST":
                 raise Forbidden("its change cannot be undone while other workers share the server")

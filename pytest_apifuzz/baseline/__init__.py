@@ -1,0 +1,1 @@
+"""Recording how an API behaves today, and comparing a later version with that."""

@@ -1,0 +1,123 @@
+"""Of all that an operation's test has sent, the sequences that show something new."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+
+from pytest_apifuzz.baseline.loosening import is_about_now
+from pytest_apifuzz.engine.server.settling import NO_CACHE
+from pytest_apifuzz.knowledge.refusals import gist
+from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.lexicon import is_date
+from pytest_apifuzz.lexicon.secret_names import looks_random
+from pytest_apifuzz.model.case import ABSENT, Verbatim, leaves, spell
+from pytest_apifuzz.model.refs import Played, Ref, refs
+from pytest_apifuzz.spec.model import Operation
+
+_CHECKS = ("authentication", "cross-user", "mass-assignment", "lifecycle", "conflicts", "lists")
+_MOST_STEPS, _MOST_LIST_READS, _MOST_REFUSALS, _LONGEST_BODY = 30, 30, 8, 3000
+Chain = list[Played]
+
+
+class Captures:
+    def __init__(self) -> None:
+        self._sequences: dict[str, Chain] = {}
+        self._refusals: dict[tuple[Operation, str], Played] = {}
+
+    def notice(self, played: Played) -> None:
+        origin, status = played.exchange.origin, played.response.status
+        size = len(played.exchange.request.body) + len(played.exchange.request.target)
+        if origin in _CHECKS and played.case.get(("header", NO_CACHE[0])) is ABSENT:
+            self._sequences.setdefault(played.exchange.sequence, []).append(played)
+        elif origin in ("examples", "sweep") and 300 <= status < 500 and size < _LONGEST_BODY:
+            self._refusals.setdefault((played.case.operation, gist(played.response)), played)
+
+    def new_ones(self, operation: Operation, shown: Sequence[Chain]) -> Iterator[tuple[str, Chain]]:
+        """Each with a name, if the chains that are `shown` already lack something of it."""
+        seen = {pair for chain in shown for pair in _pairs(chain)}
+        room = {"lists": _MOST_LIST_READS, "others": _MOST_STEPS}
+        for chain in self._chains(operation):
+            kind = "lists" if chain[-1].exchange.origin == "lists" else "others"
+            cost = 1 if kind == "lists" else len(chain)
+            if not seen >= _pairs(chain) and cost <= room[kind] and not any(map(_is_of_this_run, chain)):
+                seen |= _pairs(chain)
+                room[kind] -= cost
+                yield _name(chain, operation), chain
+        said = {gist(one.response) for chain in shown for one in chain if not one.succeeded}
+        fresh = [(text, one) for (its, text), one in self._refusals.items() if its is operation and text not in said]
+        for text, played in fresh[:_MOST_REFUSALS]:
+            yield "refused: " + " ".join(re.findall(r"\w+", text)[:14]), played.chain()
+
+    def _chains(self, operation: Operation) -> Iterator[Chain]:
+        for sent in self._sequences.values():
+            if sent[0].exchange.origin != "lists":
+                chains = [_with_needs(sent)]
+            else:  # Each read is a scenario of its own, and they share the items.
+                writes = [one for one in sent if not only_asks(one.case.operation) and one.succeeded]
+                reads = [one for one in sent if one.case.operation is operation and not _builds_on_a_list(one)]
+                chains = [_with_needs([*writes, read]) for read in reads if writes and writes[-1].number < read.number]
+            yield from (chain for chain in chains if any(one.case.operation is operation for one in chain))
+
+
+def _with_needs(sent: Sequence[Played]) -> Chain:
+    return sorted({needed for one in sent for needed in one.chain()}, key=lambda one: one.number)
+
+
+def _builds_on_a_list(read: Played) -> bool:
+    """How many pages there are depends on the server's other data."""
+    return any(ref.case.operation is read.case.operation for _, ref in refs(read.case))
+
+
+def _is_of_this_run(played: Played) -> bool:
+    """It repeats a time or a key that the server gave, which would mean something else in another run."""
+    days = tuple(str(date.today() + timedelta(days)) for days in (-1, 0, 1))
+    for at, leaf in leaves(played.case.values):
+        value = played.sent.get(at)
+        if is_about_now(value) or (is_date(value) and value.startswith(days)):
+            return True
+        if isinstance(leaf, str) and (looks_random(leaf, uuid=True) or _was_issued(leaf, played)):
+            return True
+    return False
+
+
+def _was_issued(text: str, played: Played) -> bool:
+    earlier = played.chain()[:-1]
+    is_shown = len(text) > 8 and any(
+        text in one.response.text or text == one.response.header("ETag") for one in earlier
+    )
+    return is_shown and not any(leaf == text for one in earlier for _, leaf in leaves(one.case.values))
+
+
+def _inputs(played: Played) -> list[str]:
+    """For a read, with the values, since each order and filter is a behaviour of its own."""
+    asks = only_asks(played.case.operation)
+    return [
+        spell(at[1:] or at) + (f"={leaf}" if asks and isinstance(leaf, str | int | float) else "")
+        for at, leaf in leaves(played.case.values)
+        if at[0] != "path" and not isinstance(leaf, Verbatim)
+    ]
+
+
+def _pairs(chain: Chain) -> set[object]:
+    """Each request, with the last write before it."""
+    pairs: set[object] = set()
+    write: object = None
+    for one in chain:
+        keys = tuple(isinstance(leaf, Ref) and leaf.case.identity for _, leaf in leaves(one.case.values.get("path")))
+        request = one.case.operation, one.case.identity, one.response.status, keys, frozenset(_inputs(one))
+        if only_asks(one.case.operation):
+            pairs.add((write, request))
+        else:
+            pairs.add(write := request)
+    return pairs
+
+
+def _name(chain: Chain, operation: Operation) -> str:
+    own = [one for one in chain if one.case.operation is operation]
+    if chain[-1].exchange.origin == "lists":
+        return "a list with " + (", ".join(_inputs(own[-1])) or "several items")
+    steps = chain[chain.index(own[0]) :]
+    said = (one.case.operation.method + f" as {one.case.identity}" * (one.case.identity != "user") for one in steps)
+    return "a check: " + ", ".join(said)

@@ -1,0 +1,61 @@
+"""Comparing today's answers of one operation with its recording."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pytest_apifuzz.baseline.changes import Change, changes_of
+from pytest_apifuzz.baseline.comparing import Difference, differences
+from pytest_apifuzz.baseline.model import Recording
+from pytest_apifuzz.baseline.player import Server
+from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun
+from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
+
+_MOST_CHANGES, _TRIES_PER_CAUSE = 40, 3
+
+
+@dataclass
+class Comparison:
+    compared: int = 0
+    changes: dict[str, Change] = field(default_factory=dict)
+    """By their causes."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many scenarios said nothing, by the reason."""
+
+
+def check(recording: Recording, server: Server, settings: Settings) -> Comparison:
+    with server.player() as player:
+        runs = [player.play(scenario) for scenario in recording.scenarios]
+    result, sizes, tries = Comparison(), PageSizes(runs), Counter[str]()
+
+    def found_in(run: ScenarioRun) -> list[Difference]:
+        return [] if run.skipped else differences(run, sizes, settings, is_shared=server.is_shared)
+
+    def is_open(change: Change) -> bool:
+        is_known = change.cause in result.changes or change.part_of in result.changes
+        return not is_known and tries[change.cause] < _TRIES_PER_CAUSE and len(result.changes) < _MOST_CHANGES
+
+    for run in runs:
+        result.compared += not run.skipped
+        result.skipped.update([run.skipped] if run.skipped else [])
+        found = found_in(run)
+        if doubted := [change.cause for change in changes_of(run, found, server.runner.redactor) if is_open(change)]:
+            tries.update(doubted)
+            # A change shows again on new resources, and when the writes have had time to become visible.
+            with server.player(_pause(run, found, server, settings)) as player:
+                again = player.play(run.scenario)
+            keys = {difference.key for difference in found}
+            for change in changes_of(
+                again, [one for one in found_in(again) if one.key in keys], server.runner.redactor
+            ):
+                if change.cause not in result.changes and change.part_of not in result.changes:
+                    result.changes[change.cause] = change
+    return result
+
+
+def _pause(run: ScenarioRun, found: list[Difference], server: Server, settings: Settings) -> float:
+    steps = run.scenario.all_steps
+    may_lag = any(one.kind not in ("gone", "new", "type") and not steps[one.number].writes for one in found)
+    usual = 0 if server.runner.transport.in_process else DEFAULT_SETTLE
+    return may_lag * (usual if settings.settle is None else settings.settle)

@@ -1,0 +1,89 @@
+"""A recording: the scenarios of one operation, with the answers that they are expected to get."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+from urllib.parse import parse_qsl
+
+from pytest_apifuzz.generate.fields import fields_of
+from pytest_apifuzz.model.case import Case, leaves, spell
+from pytest_apifuzz.scenario.model import Identity, JsonBody, Step
+from pytest_apifuzz.scenario.templates import expressions, write_text
+from pytest_apifuzz.spec.model import SAFE_METHODS, Operation
+
+NEXT_YEAR = "next_year"
+"""A variable that every scenario has, so that a date in the future stays there."""
+SMALLEST = "the smallest request"
+"""The name of each operation's plainest scenario."""
+USERS: dict[Identity, str] = {
+    "other": "the second user",
+    "anonymous": "a stranger",
+    "wrong": "a user with wrong credentials",
+}
+Trait = Literal["asks", "open", "settable", "map", "page", "whole-list", "inner-page", "common-name", "lends"]
+"""What only the document or the exploration could know about a step. `docs/baseline.md` explains each."""
+
+
+@dataclass(frozen=True)
+class RecordedStep:
+    operation: str
+    step: Step
+    status: int
+    answer: Mapping[str, Any] = field(default_factory=dict)
+    """The rest of what is expected, with placeholders: `type`, `headers`, `json` or `text`, and so on."""
+    undo: tuple[Step, ...] = ()
+    """What deletes the resource that it makes."""
+    traits: tuple[Trait, ...] = ()
+
+    @cached_property
+    def writes(self) -> bool:
+        return self.step.method not in SAFE_METHODS and "asks" not in self.traits
+
+    @property
+    def input_names(self) -> list[str]:
+        """Those in its query, and in its body if that is JSON."""
+        query = parse_qsl(write_text(self.step.target).partition("?")[2], keep_blank_values=True)
+        body = self.step.body.value if isinstance(self.step.body, JsonBody) else None
+        return [*(name for name, _ in query), *(spell(at) for at, _ in leaves(body) if at)]
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The variables in its request, those of the path first."""
+        return [expr.source for expr in expressions(self.step)]
+
+
+@dataclass(frozen=True)
+class RecordedScenario:
+    name: str
+    variables: Mapping[str, Any]
+    setup: tuple[RecordedStep, ...]
+    """Only their statuses are compared. Scenarios share them for as long as nothing has changed what they made."""
+    steps: tuple[RecordedStep, ...]
+
+    @property
+    def all_steps(self) -> tuple[RecordedStep, ...]:
+        return self.setup + self.steps
+
+    @cached_property
+    def setup_keys(self) -> tuple[str, ...]:
+        """Equal for set-up steps that make the same."""
+        return tuple(
+            repr((replace(one.step, save={}), [self.variables.get(name) for name in one.needs])) for one in self.setup
+        )
+
+
+@dataclass(frozen=True)
+class Recording:
+    operation: str
+    scenarios: tuple[RecordedScenario, ...]
+    fields: tuple[str, ...] = ()
+    """The inputs that the document gave the operation."""
+    base_path: str = ""
+
+
+def inputs_in_document(operation: Operation) -> tuple[str, ...]:
+    fields = fields_of(Case(operation, {}))
+    return tuple(sorted({field.spelt for field in fields if len(field.pointer) == 2 and field.pointer[0] != "path"}))

@@ -1,0 +1,104 @@
+"""Recording one operation: what its scenarios are expected to get, from several runs of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_apifuzz.baseline.comparing import differences
+from pytest_apifuzz.baseline.learning import learn
+from pytest_apifuzz.baseline.model import SMALLEST, RecordedScenario, Recording, inputs_in_document
+from pytest_apifuzz.baseline.player import Server
+from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun
+from pytest_apifuzz.baseline.sparing import without_findings
+from pytest_apifuzz.engine.results import Finding
+from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.spec.model import Operation, base_path
+
+
+@dataclass(frozen=True)
+class Recorded:
+    recording: Recording
+    unstable: list[str]
+    """The names of the scenarios that were left out because their runs disagreed."""
+
+
+def record(
+    operation: Operation,
+    explored: Iterable[RecordedScenario],
+    earlier: Iterable[RecordedScenario],
+    findings: Sequence[Finding],
+    server: Server,
+    settings: Settings,
+) -> Recorded:
+    """An earlier scenario that still holds is kept as it is, so that a file changes only where the API has."""
+    old = _play(server, list(earlier))
+    sizes = PageSizes(old)
+    kept = {run.scenario.name: run for run in old if run.skipped or _holds(run, sizes, server, settings)}
+    spared = filter(None, (without_findings(scenario, findings) for scenario in explored))
+    new = in_steady_order(one for one in spared if one.name not in kept or _shows_more(one, kept[one.name].scenario))
+    learnt, unstable = _learn(new, operation, server, settings, among_others=True)
+    again, unstable = _learn(unstable, operation, server, settings, among_others=False)  # Of some things there is one.
+    scenarios = {name: run.scenario for name, run in kept.items()} | {one.name: one for one in (*learnt, *again)}
+    path = base_path(server.runner.transport.base)
+    recording = Recording(operation.label, in_steady_order(scenarios.values()), inputs_in_document(operation), path)
+    return Recorded(recording, [one.name for one in unstable if one.name not in scenarios])
+
+
+def in_steady_order(scenarios: Iterable[RecordedScenario]) -> tuple[RecordedScenario, ...]:
+    """Those with the same set-up follow each other, since they can share it."""
+    by_name = sorted(scenarios, key=lambda one: (one.name != SMALLEST, one.name))
+    setups = list(dict.fromkeys(one.setup_keys for one in by_name))
+    return tuple(sorted(by_name, key=lambda one: setups.index(one.setup_keys)))
+
+
+def _play(server: Server, scenarios: Sequence[RecordedScenario], *, among_others: bool = False) -> list[ScenarioRun]:
+    with server.player() as player:
+        return [player.play(scenario, among_others=among_others) for scenario in scenarios]
+
+
+def _holds(run: ScenarioRun, sizes: PageSizes, server: Server, settings: Settings) -> bool:
+    return run.is_complete and not differences(run, sizes, settings, is_shared=server.is_shared)
+
+
+def _shows_more(new: RecordedScenario, old: RecordedScenario) -> bool:
+    """It has another step or input, or a bug has come or gone."""
+
+    def ignored(scenario: RecordedScenario) -> list[object]:
+        return [one.answer.get("ignore") for one in scenario.steps]
+
+    def names(scenario: RecordedScenario) -> set[object]:
+        return {(one.operation, name) for one in scenario.all_steps for name in (None, *one.input_names)}
+
+    return not names(new) <= names(old) or (ignored(new) != ignored(old) and len(new.steps) == len(old.steps))
+
+
+def _learn(
+    scenarios: Sequence[RecordedScenario],
+    operation: Operation,
+    server: Server,
+    settings: Settings,
+    *,
+    among_others: bool,
+) -> tuple[list[RecordedScenario], list[RecordedScenario]]:
+    """The stable ones with their answers, and the others. The second run has another order, and other data around."""
+    rounds = [
+        _play(server, scenarios),
+        _play(server, scenarios[::-1], among_others=among_others)[::-1],
+        _play(server, scenarios),
+    ]
+    sizes, learnt = PageSizes(run for runs in rounds for run in runs), []
+    for runs in zip(*rounds, strict=True):
+        statuses = [[seen.response.status for seen in run.exchanges] for run in runs]
+        if (
+            all(run.is_complete for run in runs)
+            and statuses == [[one.status for one in runs[0].scenario.all_steps]] * 3
+        ):
+            scenario = learn(runs, sizes, server.runner.redactor, settings.volatile_headers, operation.description)
+            if all(_holds(replace(run, scenario=scenario), sizes, server, settings) for run in runs):
+                learnt.append(scenario)
+    # What agreed three times by chance may not do so a fourth time, in the very way that a check goes about it.
+    trials = _play(server, learnt)
+    sizes = PageSizes(trials)
+    stable = {run.scenario.name: run.scenario for run in trials if _holds(run, sizes, server, settings)}
+    return [*stable.values()], [one for one in scenarios if one.name not in stable]

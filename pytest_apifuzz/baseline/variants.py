@@ -1,0 +1,120 @@
+"""The changes to a request that each show one behaviour of a field, and the search for a field's limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import cycle, islice
+from typing import Any
+
+from pytest_apifuzz.generate.fields import Field, apply
+from pytest_apifuzz.generate.mutations import is_integer, numeric, textual
+from pytest_apifuzz.generate.scalars import nearest_number
+from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS
+from pytest_apifuzz.lexicon import ISSUED_KEYS, words
+from pytest_apifuzz.model.case import ABSENT, Case, Change
+from pytest_apifuzz.model.refs import Ref, substitute
+from pytest_apifuzz.scenario.model import Unique
+
+_TAKEN = {
+    **{"missing-required": 1, "unsent": 1, "choice": 6, "null": 1, "empty": 1, "wrong-type": 1, "enum": 1},
+    **{"pattern": 1, "format": 1, "item-count": 2, "several-items": 1, "unique-items": 1, "multiple-of": 1},
+    **{"extra-property": 1, "left-out": 1},
+}
+"""How many changes each operator makes to a field, the most telling operators first."""
+_OPERATORS = {operator.name: operator for operator in BUILT_IN_OPERATORS}
+_NOBODYS_NUMBER = 2_000_000_011
+"""No record has it yet, and a column of 32 bits can hold it."""
+_PRIMES = (7, 3, 11, 5, 13, 17)
+_FAR, _LONGEST_TEXT = 1_000_001, 1_100
+
+
+def changes(fields: Sequence[Field], case: Case) -> Iterator[Change]:
+    for field, prime in zip(fields, cycle(_PRIMES)):
+        yield from _telling(field, case.get(field.pointer), prime)
+    for name, count in _TAKEN.items():
+        for field in fields:
+            if field.pointer[0] != "path" or name == "wrong-type":
+                yield from islice(_OPERATORS[name](field, case.get(field.pointer)), count)
+
+
+def with_telling_numbers(steps: Sequence[Case], fields_of: Callable[[Case], Sequence[Field]]) -> dict[Case, Case]:
+    """What replaces each step, so that no two numbers in them are the same. Nothing if they have no numbers."""
+    swaps: dict[Case, Case] = {}
+    primes, has_numbers = cycle(_PRIMES), False
+    for step in steps:
+        new = substitute(step, swaps)
+        for field in fields_of(step):
+            if type(now := step.get(field.pointer)) in (int, float) and not _is_key(field, now):
+                new, has_numbers = reduce(apply, _telling(field, now, next(primes)), new), True
+        swaps[step] = new
+    return swaps if has_numbers else {}
+
+
+def _change(field: Field, value: Any, ending: str, operator: str) -> Change:
+    return Change(field.pointer, value, operator, f"{field.label} {ending}", breaks_schema=False, kind=ending)
+
+
+def _is_key(field: Field, current: Any) -> bool:
+    return isinstance(current, Ref) or field.pointer[0] == "path" or not ISSUED_KEYS.isdisjoint(words(field.name)[-1:])
+
+
+def _telling(field: Field, current: Any, prime: int) -> Iterator[Change]:
+    """Values that show what the server does with them: 1 hides a multiplication, and "abc" a change of case."""
+    number, unique = numeric(field), field.unique()
+    if _is_key(field, current):
+        if current is not ABSENT and (number or unique):
+            yield _change(field, _NOBODYS_NUMBER if number else unique, "names nothing that exists", "no-such-key")
+    elif number:
+        value = nearest_number(number, is_integer(number), prime if is_integer(number) else prime + 0.255)
+        yield replace(_change(field, value, f"is {value}", "telling"), kind="has another number")
+    elif _is_plain_text(field, unique) and unique:
+        yield _change(field, replace(unique, prefix=" Ab ", suffix=" "), "has capitals and spaces", "telling")
+
+
+def _is_plain_text(field: Field, unique: Unique | None) -> bool:
+    is_plain = unique and unique.kind == "text" and not (unique.prefix or unique.suffix)
+    return bool(is_plain and textual(field) and field.pointer[0] in ("body", "query"))
+
+
+def limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool]) -> Iterator[Change]:
+    """The last accepted and the first refused value on each side. The document may not know of a limit."""
+    for field in fields:
+        number, unique = numeric(field), field.unique()
+        if _is_key(field, case.get(field.pointer)):
+            continue
+        if number:
+            usual = case.get(field.pointer)
+            usual = usual if type(usual) is int else int(nearest_number(number, True, 1))
+            low, high = (
+                number.flat.get(bound, number.flat.get(f"exclusive{bound.title()}")) for bound in ("minimum", "maximum")
+            )
+            ends = (-1 if low is None else int(low) - 1), (_FAR if high is None else int(high) + 1)
+            yield from _between(usual, ends, _numbers(field), accepts)
+        elif unique and _is_plain_text(field, unique):
+            longest = min(field.schema.main.flat.get("maxLength", _LONGEST_TEXT) + 1, _LONGEST_TEXT)
+            yield from _between(unique.length, (1, longest), _lengths(field, unique), accepts)
+
+
+def _numbers(field: Field) -> Callable[[int], Change]:
+    return lambda n: _change(field, n, f"is {n}", "limit")
+
+
+def _lengths(field: Field, unique: Unique) -> Callable[[int], Change]:
+    return lambda n: _change(field, replace(unique, length=n), f"has {n} character{'s' * (n != 1)}", "limit")
+
+
+def _between(
+    usual: int, ends: Sequence[int], change_to: Callable[[int], Change], accepts: Callable[[Change], bool]
+) -> Iterator[Change]:
+    for end in ends if accepts(change_to(usual)) else ():
+        good, bad, step = usual, end, 1 if end > usual else -1
+        if accepts(change_to(end)):
+            yield change_to(end)
+            continue
+        middle = end - step  # A documented limit is mostly right.
+        while abs(bad - good) > 1:
+            good, bad = (middle, bad) if accepts(change_to(middle)) else (good, middle)
+            middle = (good + bad) // 2
+        yield from (change_to(good), change_to(bad))
