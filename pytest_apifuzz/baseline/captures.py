@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from pytest_apifuzz.baseline.loosening import is_about_now
 from pytest_apifuzz.engine.server.settling import NO_CACHE
+from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.lexicon import is_date
 from pytest_apifuzz.lexicon.secret_names import looks_random
-from pytest_apifuzz.model.case import ABSENT, Verbatim, leaves, spell
+from pytest_apifuzz.model.case import ABSENT, Case, Exact, Verbatim, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, refs
 from pytest_apifuzz.spec.model import Operation
 
@@ -24,7 +26,7 @@ Chain = list[Played]
 class Captures:
     def __init__(self) -> None:
         self._sequences: dict[str, Chain] = {}
-        self._refusals: dict[tuple[Operation, str], Played] = {}
+        self._refusals: dict[object, Played] = {}
 
     def notice(self, played: Played) -> None:
         origin, status = played.exchange.origin, played.response.status
@@ -32,10 +34,11 @@ class Captures:
         if origin in _CHECKS and played.case.get(("header", NO_CACHE[0])) is ABSENT:
             self._sequences.setdefault(played.exchange.sequence, []).append(played)
         elif origin in ("examples", "sweep") and 300 <= status < 500 and size < _LONGEST_BODY:
-            self._refusals.setdefault((played.case.operation, gist(played.response)), played)
+            self._refusals.setdefault(_kind_of_refusal(played), played)
 
-    def new_ones(self, operation: Operation, shown: Sequence[Chain]) -> Iterator[tuple[str, Chain]]:
+    def new_ones(self, base: Case, shown: Sequence[Chain]) -> Iterator[tuple[str, Chain]]:
         """Each with a name, if the chains that are `shown` already lack something of it."""
+        operation = base.operation
         seen = {pair for chain in shown for pair in _pairs(chain)}
         room = {"lists": _MOST_LIST_READS, "others": _MOST_STEPS}
         for chain in self._chains(operation):
@@ -45,10 +48,11 @@ class Captures:
                 seen |= _pairs(chain)
                 room[kind] -= cost
                 yield _name(chain, operation), chain
-        said = {gist(one.response) for chain in shown for one in chain if not one.succeeded}
-        fresh = [(text, one) for (its, text), one in self._refusals.items() if its is operation and text not in said]
-        for text, played in fresh[:_MOST_REFUSALS]:
-            yield "refused: " + " ".join(re.findall(r"\w+", text)[:14]), played.chain()
+        said = {_kind_of_refusal(one) for chain in shown for one in chain if not one.succeeded}
+        fresh = [one for kind, one in self._refusals.items() if one.case.operation is operation and kind not in said]
+        for played in fresh[:_MOST_REFUSALS]:
+            if not _is_of_this_run(played):
+                yield _what_differs(played.case, base), played.chain()
 
     def _chains(self, operation: Operation) -> Iterator[Chain]:
         for sent in self._sequences.values():
@@ -59,6 +63,21 @@ class Captures:
                 reads = [one for one in sent if one.case.operation is operation and not _builds_on_a_list(one)]
                 chains = [_with_needs([*writes, read]) for read in reads if writes and writes[-1].number < read.number]
             yield from (chain for chain in chains if any(one.case.operation is operation for one in chain))
+
+
+def _kind_of_refusal(played: Played) -> object:
+    """The same for one complaint about different fields and values."""
+    names = {word for at, _ in leaves(played.case.values) for key in at for word in re.findall(r"\w+", str(key))}
+    said = {word for word in re.findall(r"\w+", gist(played.response)) if word.islower() or word.istitle()}
+    return played.case.operation, played.response.status, frozenset(said - names)
+
+
+def _what_differs(case: Case, base: Case) -> str:
+    at, leaf = next(((at, leaf) for at, leaf in leaves(case.values) if leaf != base.get(at)), (("body",), ABSENT))
+    if isinstance(leaf, Verbatim):
+        return f"the body is {leaf.content[:20]!r}, sent as {leaf.content_type or 'no media type'}"
+    shown = leaf.text if isinstance(leaf, Exact) else json.dumps(leaf) if isinstance(leaf, str | int | float) else ""
+    return f"{label_of(at)} is {shown if 0 < len(shown) < 30 else 'unusual'}"
 
 
 def _with_needs(sent: Sequence[Played]) -> Chain:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -36,6 +37,7 @@ from pytest_apifuzz.spec.model import Operation
 _MOST_FIELDS, _MOST_VARIANTS, _MOST_PRELUDES, _PAGED_ITEMS = 24, 60, 3, 5
 _MERGED = ("null", "empty", "limit", "telling", "left-out", "several-items")
 """Where a write accepts such a change to several fields, one request shows them all."""
+_MERGED_REFUSALS = ("wrong-type", "null")
 _SENDERS: dict[Identity, str] = {"user": "the user", **USERS}
 _T = TypeVar("_T")
 
@@ -52,7 +54,7 @@ class Explorer:
         exploration = _Exploration(probe, is_harmless)
         with suppress(DocumentDefect):
             exploration.run()
-        for name, chain in self._captures.new_ones(probe.operation, exploration.chains) if probe.reached else ():
+        for name, chain in self._captures.new_ones(probe.base, exploration.chains) if probe.reached else ():
             exploration.keep(name, chain)
         self._found[probe.operation], self._captures = [*exploration.scenarios.values()], Captures()
 
@@ -160,14 +162,21 @@ class _Exploration:
             played = None if is_in_fullest and resource.role == "create" else self._try(apply(base, change))
             if played and played.succeeded and self._writes and change.operator in _MERGED:
                 groups[change.operator, change.kind].append(change)
+            elif played and not played.succeeded and change.operator in _MERGED_REFUSALS:
+                groups[change.operator, played.response.status].append(change)
             elif played:
                 groups[change.description].append(change)
         for group in islice(groups.values(), _MOST_VARIANTS):
-            apart = [one for one in group if not any(_is_inside(one, other) for other in group)]
-            if apart[1:] and self._accepts(merged := reduce(apply, apart, base)):
-                ending = apart[0].kind or apart[0].description.rpartition('" ')[2]
-                self._send_variant(f"each field that allows it {ending}", merged, resource)
-                group = [one for one in group if one not in apart]
+            apart = [one for one in group if not any(_is_inside(other, one) for other in group)]
+            together = self._try(merged := reduce(apply, apart, base)) if apart[1:] else None
+            if together and self._accepts(apply(base, apart[0])) == together.succeeded:
+                # One refusal stands for several only if it names each field.
+                apart = [one for one in apart if together.succeeded or _names(together, one)]
+                ending = "has a wrong type" if group[0].operator == "wrong-type" else _ending(group[0])
+                if apart[1:]:
+                    which = "allows it" if together.succeeded else "is refused for it"
+                    self._send_variant(f"each field that {which} {ending}", merged, resource)
+                    group = [one for one in group if one not in apart]
             for change in group:
                 self._send_variant(change.description, apply(base, change), resource)
 
@@ -236,6 +245,16 @@ class _Exploration:
             if played.case.operation is probe.operation and played.case.identity == "user":
                 probe.inquiry.pursue(candidate)
             yield candidate.fault
+
+
+def _ending(change: Change) -> str:
+    return change.kind or change.description.rpartition('" ')[2]
+
+
+def _names(refusal: Played, change: Change) -> bool:
+    name = next(key for key in reversed(change.pointer) if isinstance(key, str))
+    messages = " ".join(f"{at} {leaf}" for at, leaf in refusal.shown.items() if "input" not in at and "body" not in at)
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", messages))
 
 
 def _is_inside(one: Change, other: Change) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from pytest_apifuzz.baseline.model import NEXT_YEAR, RecordedScenario, RecordedStep
+from pytest_apifuzz.baseline.model import NEXT_YEAR, NO_SUCH_PAGE, RecordedScenario, RecordedStep
 from pytest_apifuzz.baseline.runs import ScenarioRun
 from pytest_apifuzz.engine.server.removal import Undeleted
 from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable, UsageError
@@ -111,6 +111,8 @@ class Player:
             run.variables |= sent.made_up | _saved(one.step, sent.exchange, run.variables | sent.made_up)
             response = sent.exchange.response
             if response.status // 100 != one.status // 100:
+                if "page" in one.traits and response.status in NO_SUCH_PAGE:
+                    return run.skip("the list is too short for one of its pages")
                 is_clash = "common-name" in one.traits and one.status < 300 and is_taken(response)
                 return run.skip("a name that it needs is taken") if is_clash else run
             if "lends" in one.traits and one.step.save.keys() - run.variables.keys():
@@ -162,7 +164,8 @@ class Player:
             if last and sent.undo_with and (last.method, last.identity) == (done.request.method, done.identity):
                 with suppress(Unsendable):
                     request = fill(last, sent.undo_with, done.request.base)
-                    if (request.target, request.body) == (done.request.target, done.request.body):
+                    is_keyed_by_path = request.target == done.request.path and not request.body
+                    if is_keyed_by_path or (request.target, request.body) == (done.request.target, done.request.body):
                         sent.undo_with = None
 
     def _keep(self, count: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from pytest_apifuzz.baseline.model import NEXT_YEAR, RecordedScenario, RecordedStep, Trait
+from pytest_apifuzz.baseline.model import NEXT_YEAR, NO_SUCH_PAGE, RecordedScenario, RecordedStep, Trait
 from pytest_apifuzz.engine.findings.script import Variables
 from pytest_apifuzz.engine.server.provenance import is_fresh, is_ours
 from pytest_apifuzz.errors import Unsendable
@@ -142,6 +142,8 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
         ref.case is case and not ref.ours and 0 in ref.selector.pointer for one in chain for _, ref in refs(one.case)
     ):
         yield "lends"
+    if played.response.status in NO_SUCH_PAGE and _is_page(case):
+        raise Unfit  # With more data, there is such a page.
     if not played.succeeded:
         return
     if not _is_about_ours(played):

@@ -8,6 +8,7 @@ from functools import reduce
 from itertools import cycle, islice
 from typing import Any
 
+from pytest_apifuzz.baseline.loosening import is_about_now
 from pytest_apifuzz.generate.fields import Field, apply
 from pytest_apifuzz.generate.mutations import is_integer, numeric, textual
 from pytest_apifuzz.generate.scalars import nearest_number
@@ -90,7 +91,10 @@ def limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool
             low, high = (
                 number.flat.get(bound, number.flat.get(f"exclusive{bound.title()}")) for bound in ("minimum", "maximum")
             )
-            ends = (-1 if low is None else int(low) - 1), (_FAR if high is None else int(high) + 1)
+            ends = (
+                (-1 if low is None or low < -_NOBODYS_NUMBER else int(low) - 1),
+                (_FAR if high is None or high > _NOBODYS_NUMBER else int(high) + 1),
+            )
             yield from _between(usual, ends, _numbers(field), accepts)
         elif unique and _is_plain_text(field, unique):
             longest = min(field.schema.main.flat.get("maxLength", _LONGEST_TEXT) + 1, _LONGEST_TEXT)
@@ -117,4 +121,5 @@ def _between(
         while abs(bad - good) > 1:
             good, bad = (middle, bad) if accepts(change_to(middle)) else (good, middle)
             middle = (good + bad) // 2
-        yield from (change_to(good), change_to(bad))
+        if not is_about_now(good):  # Such a limit moves with the clock.
+            yield from (change_to(good), change_to(bad))

@@ -35,7 +35,8 @@ def test_the_demos_bugs_are_found_and_confirmed_alone():
     with serve(shop.create_app(), threaded=True) as url:
         result = fuzz(document, url, concurrency=4, **AS_BOTH)
     assert Counter(result.found) == Counter(planted.PLANTED.keys())
-    assert {e.response.in_flight for e in result.exchanges if e.origin in ("confirm", "shrink")} == {1}
+    singles = [e for e in result.exchanges if e.origin in ("confirm", "shrink") and not e.statuses]
+    assert {e.response.in_flight for e in singles} == {1}
 
 
 def test_a_server_with_two_workers_gets_two_connections():

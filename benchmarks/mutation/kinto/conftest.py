@@ -1,0 +1,32 @@
+"""Kinto in process, with its memory store, accounts and history."""
+
+import kinto
+import pytest
+import webtest
+
+SETTINGS = {
+    "kinto.includes": "kinto.plugins.accounts kinto.plugins.history",
+    "kinto.storage_backend": "kinto.core.storage.memory",
+    "kinto.cache_backend": "kinto.core.cache.memory",
+    "kinto.permission_backend": "kinto.core.permission.memory",
+    "kinto.userid_hmac_secret": "benchmark",
+    "multiauth.policies": "account",
+    "multiauth.policy.account.use": "kinto.plugins.accounts.AccountsPolicy",
+    "kinto.account_create_principals": "system.Everyone",
+}
+
+
+def create_app():
+    return kinto.main({}, **SETTINGS)
+
+
+@pytest.fixture(scope="session")
+def apifuzz_target():
+    app = create_app()
+    for user in "bench", "other":
+        webtest.TestApp(app).put_json(f"/v1/accounts/{user}", {"data": {"password": "bench"}})
+    return app
+
+
+if __name__ == "__main__":
+    print(webtest.TestApp(create_app()).get("/v1/__api__").text)
