@@ -3,7 +3,8 @@
     unshare --net python -m benchmarks.mutation kinto|prefect FOLDER [--count 100] [--seed 1] [--own-tests DIR]
 
 The environment needs this package, the application, mutmut and coverage. FOLDER keeps the recording and the verdicts,
-and a second call goes on where the first one ended. Delete `baseline` there to record again, and `caught` to check again.
+and a second call goes on where the first one ended. Delete `baseline` there to record again, and `caught` to check
+again.
 """
 
 import argparse

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from pytest_apifuzz.baseline.loosening import is_about_now
+from pytest_apifuzz.baseline.scripting import is_page
 from pytest_apifuzz.engine.server.settling import NO_CACHE
 from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.knowledge.refusals import gist
@@ -60,7 +61,7 @@ class Captures:
                 chains = [_with_needs(sent)]
             else:  # Each read is a scenario of its own, and they share the items.
                 writes = [one for one in sent if not only_asks(one.case.operation) and one.succeeded]
-                reads = [one for one in sent if one.case.operation is operation and not _builds_on_a_list(one)]
+                reads = [one for one in sent if one.case.operation is operation and not _is_later_page(one)]
                 chains = [_with_needs([*writes, read]) for read in reads if writes and writes[-1].number < read.number]
             yield from (chain for chain in chains if any(one.case.operation is operation for one in chain))
 
@@ -84,9 +85,9 @@ def _with_needs(sent: Sequence[Played]) -> Chain:
     return sorted({needed for one in sent for needed in one.chain()}, key=lambda one: one.number)
 
 
-def _builds_on_a_list(read: Played) -> bool:
+def _is_later_page(read: Played) -> bool:
     """How many pages there are depends on the server's other data."""
-    return any(ref.case.operation is read.case.operation for _, ref in refs(read.case))
+    return is_page(read.case) or any(ref.case.operation is read.case.operation for _, ref in refs(read.case))
 
 
 def _is_of_this_run(played: Played) -> bool:

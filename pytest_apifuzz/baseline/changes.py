@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_apifuzz.baseline import SMALLEST
 from pytest_apifuzz.baseline.comparing import Difference
-from pytest_apifuzz.baseline.model import NEXT_YEAR, SMALLEST, USERS, RecordedStep
+from pytest_apifuzz.baseline.model import NEXT_YEAR, USERS, RecordedStep
 from pytest_apifuzz.baseline.placeholders import filled, type_name
 from pytest_apifuzz.baseline.runs import ScenarioRun
 from pytest_apifuzz.lexicon.secret_names import MASK
@@ -77,7 +78,7 @@ def changes_of(run: ScenarioRun, found: Sequence[Difference], redactor: Redactor
     for number in sorted({one.number for one in found if one.number <= last}):
         step, own = run.scenario.all_steps[number], [one for one in found if one.number == number]
         for one in _renames(own):
-            part_of = f"{step.operation} fails with {one.after}" if one.kind == "status" and step.status < 400 else ""
+            part_of = f"{step.operation} fails with {one.after}" if one.kind == "status" else ""
             cause, title = _of_status(run, one, part_of) if one.kind == "status" else _of_content(step, one, redactor)
             yield Change(cause, title, one.kind != "new", run, own, part_of * (part_of != cause))
 

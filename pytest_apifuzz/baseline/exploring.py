@@ -12,12 +12,13 @@ from itertools import chain as chained
 from itertools import count, islice
 from typing import TypeVar
 
-from pytest_apifuzz.baseline import variants
+from pytest_apifuzz.baseline import SMALLEST, variants
 from pytest_apifuzz.baseline.captures import Captures, Chain
-from pytest_apifuzz.baseline.model import SMALLEST, USERS, RecordedScenario, Trait
+from pytest_apifuzz.baseline.model import USERS, RecordedScenario, Trait
 from pytest_apifuzz.baseline.scripting import Unfit, scenario_of
 from pytest_apifuzz.baseline.sparing import without_faults
 from pytest_apifuzz.checks.common.pages import SMALL_PAGE, Pages, bare_request, is_paged
+from pytest_apifuzz.checks.common.sample import Sample
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource, sequence_of
 from pytest_apifuzz.engine.trial import Unavailable
@@ -87,7 +88,7 @@ class _Exploration:
         full = next(iter(_some(lambda: plain.another(full=True))), plain) if plain.role != "create" else plain
         base = full.request()
         if plain.role == "query":
-            items = _some(plain.item) + _some(plain.item)
+            items = self._items(plain)
             creates = [item.create() for item in items]
             base = replace(bare := bare_request(plain, creates), after=(*bare.after, *creates))
             if not self._accepts(base):
@@ -103,6 +104,12 @@ class _Exploration:
         self._variants(full, base)
         if plain.role == "query" and _some(lambda: is_paged(plain)) == [True]:
             self._pages(plain)
+
+    def _items(self, resource: Resource) -> list[Resource]:
+        """For a list: a few that differ in each field, so that any filter or order tells them apart."""
+        with resource.trial() as trial:
+            return list(map(resource.item().made_by, Sample(resource, trial, lambda name: True).creates))
+        return _some(resource.item) + _some(resource.item)
 
     def _reads(self, resource: Resource, write: Case, *, widely: bool = False) -> list[Case]:
         """Those that show what the write did."""
@@ -132,26 +139,24 @@ class _Exploration:
             self._send("the resource has only its required fields", [self._resource.request()], unless_like=base)
         if role in ("read", "update", "action"):
             for deletion in _some(resource.delete):
-                self._send("the resource was deleted", [*base.after, deletion, replace(base, after=())])
+                self._send("the resource was deleted", [*base.after, deletion, replace(base, after=())], succeeds=False)
         for later in islice(preludes(base, self._probe.memory), _MOST_PRELUDES) if role != "query" else ():
             for about in _some(partial(resource.made_by, made)) if (made := subject(later)) else ():
                 self._send(f"after {later.after[0].operation.label}", [later, *self._reads(about, later)[:1]])
         steps = [base, *self._reads(resource, base)]
         if swaps := variants.with_telling_numbers([*ancestry(base), base], self._resource.fields):
-            self._send(
-                "the numbers differ from each other", [substitute(step, swaps) for step in steps], only_success=True
-            )
+            self._send("the numbers differ from each other", [substitute(step, swaps) for step in steps], succeeds=True)
 
     def _fields(self, base: Case) -> list[Field]:
         return self._resource.inputs(base, "path", "query", "header", "body")[:_MOST_FIELDS]
 
     def _searches(self, base: Case, items: Sequence[Resource]) -> None:
-        """Each text of a list's request is given the name of one of two items."""
+        """Each text of a list's request is given the name of one of the items."""
         for place in _some(items[0].name) if items else ():
             name = items[0].sent_by(items[0].create(), place)
             for field in self._fields(base):
                 if field.pointer[0] in ("query", "body") and field.unique() and words(field.name) not in lists.PAGING:
-                    self._send(f"{field.label} is the name of an item", [field.put(base, name)], only_success=True)
+                    self._send(f"{field.label} is the name of an item", [field.put(base, name)], succeeds=True)
 
     def _variants(self, resource: Resource, base: Case) -> None:
         fields, fullest = self._fields(base), resource.request(full=True)
@@ -220,12 +225,12 @@ class _Exploration:
         return played
 
     def _send(
-        self, name: str, steps: Sequence[Case], *, unless_like: Case | None = None, only_success: bool = False
+        self, name: str, steps: Sequence[Case], *, unless_like: Case | None = None, succeeds: bool | None = None
     ) -> None:
         if unless_like and _says_the_same(steps[0], unless_like):
             return
         played = self._play(steps) or (self._play(steps[:1]) if steps[1:] and name == SMALLEST else None)
-        if played and (played.succeeded or not only_success):
+        if played and succeeds in (None, played.succeeded):
             self.keep(name, played.chain())
 
     def keep(self, name: str, chain: Chain, traits: Mapping[Case, Trait] = {}) -> None:

@@ -16,6 +16,7 @@ from pytest_apifuzz.baseline.model import RecordedScenario
 from pytest_apifuzz.baseline.orders import in_steady_order, is_order_promised
 from pytest_apifuzz.baseline.placeholders import ANY_ITEMS, OTHERS, SOME_TEXT, any_of, type_name
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, id_of, inputs_of, longest_list, name_at
+from pytest_apifuzz.baseline.sparing import ignoring
 from pytest_apifuzz.lexicon import Words, fields, lists, words
 from pytest_apifuzz.model.case import Pointer, dig, leaves, map_leaves
 from pytest_apifuzz.scenario.templates import write_text
@@ -33,9 +34,7 @@ def learn(
     for number, one in enumerate(scenario.steps, len(scenario.setup)):
         loosener.go_to(number)
         answer = _Answer(runs, number, loosener, sizes, description).expected(redactor, volatile)
-        if ignored := one.answer.get("ignore"):
-            answer = {key: _without(part, ignored) for key, part in answer.items()} | {"ignore": ignored}
-        steps.append(replace(one, answer=answer))
+        steps.append(ignoring(replace(one, answer=answer), *one.answer.get("ignore", ())))
     if borrowed := runs[0].borrowed:
         is_same = all(run.borrowed == borrowed for run in runs)
         steps[0] = replace(steps[0], answer={**steps[0].answer, "borrowed": borrowed if is_same else "varies"})
@@ -46,12 +45,6 @@ def learn(
         return _LABEL.sub(lambda label: label[0] * (uses[label[0]] > 1), leaf) if isinstance(leaf, str) else leaf
 
     return replace(scenario, steps=tuple(replace(s, answer=map_leaves(s.answer, without_idle_label)) for s in steps))
-
-
-def _without(tree: Any, names: Collection[str]) -> Any:
-    if isinstance(tree, dict):
-        return {key: _without(part, names) for key, part in tree.items() if key not in names}
-    return [_without(item, names) for item in tree] if isinstance(tree, list) else tree
 
 
 class _Answer:

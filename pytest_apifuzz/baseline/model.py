@@ -17,8 +17,6 @@ from pytest_apifuzz.spec.model import SAFE_METHODS, Operation
 NEXT_YEAR = "next_year"
 """A variable that every scenario has, so that a date in the future stays there."""
 NO_SUCH_PAGE = (404, 416)
-SMALLEST = "the smallest request"
-"""The name of each operation's plainest scenario."""
 USERS: dict[Identity, str] = {
     "other": "the second user",
     "anonymous": "a stranger",

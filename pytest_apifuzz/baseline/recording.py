@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from pytest_apifuzz.baseline import SMALLEST
 from pytest_apifuzz.baseline.comparing import differences
 from pytest_apifuzz.baseline.learning import learn
-from pytest_apifuzz.baseline.model import SMALLEST, RecordedScenario, Recording, inputs_in_document
+from pytest_apifuzz.baseline.model import RecordedScenario, Recording, inputs_in_document
 from pytest_apifuzz.baseline.player import Server
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun
 from pytest_apifuzz.baseline.sparing import without_findings

@@ -142,7 +142,7 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
         ref.case is case and not ref.ours and 0 in ref.selector.pointer for one in chain for _, ref in refs(one.case)
     ):
         yield "lends"
-    if played.response.status in NO_SUCH_PAGE and _is_page(case):
+    if played.response.status in NO_SUCH_PAGE and is_page(case):
         raise Unfit  # With more data, there is such a page.
     if not played.succeeded:
         return
@@ -154,7 +154,7 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
             yield "map"
     if given:
         yield given
-    elif _is_page(case):
+    elif is_page(case):
         yield "page"
 
 
@@ -168,7 +168,7 @@ def _is_about_ours(read: Played) -> bool:
     )
 
 
-def _is_page(read: Case) -> bool:
+def is_page(read: Case) -> bool:
     """Whether it may leave out some of the few items that a scenario makes."""
 
     def cuts(name: Any, value: Any) -> bool:

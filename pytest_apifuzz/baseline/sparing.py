@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 from urllib.parse import parse_qsl
 
 from pytest_apifuzz.baseline.model import RecordedScenario, RecordedStep
@@ -24,9 +25,9 @@ def without_faults(scenario: RecordedScenario, faults: Sequence[Sequence[Fault]]
     for step, found in zip(scenario.steps, faults, strict=True):
         for fault in found:
             if fault.oracle == "content-type":
-                step = _ignoring(step, "content-type")
+                step = ignoring(step, "content-type")
             elif fault.oracle in _OF_ONE_FIELD and (name := _name_of(fault.field)):
-                step = _ignoring(step, name)
+                step = ignoring(step, name)
             elif fault.oracle != "undocumented-status":  # That is mostly the document's fault.
                 return None
         steps.append(step)
@@ -39,7 +40,7 @@ def without_findings(scenario: RecordedScenario, findings: Iterable[Finding]) ->
         if finding.claim.oracle not in ANSWER_ORACLES and _repeats(scenario, finding):
             if not (finding.claim.oracle in _OF_A_STORED_FIELD and (name := _name_of(finding.claim.field))):
                 return None
-            scenario = replace(scenario, steps=tuple(_ignoring(step, name) for step in scenario.steps))
+            scenario = replace(scenario, steps=tuple(ignoring(step, name) for step in scenario.steps))
     return scenario
 
 
@@ -70,5 +71,14 @@ def _name_of(field: str | None) -> str | None:
     return (names[-1].lower() if location == "header" else names[-1]) if names else None
 
 
-def _ignoring(step: RecordedStep, name: str) -> RecordedStep:
-    return replace(step, answer={"ignore": sorted({*step.answer.get("ignore", ()), name})})
+def ignoring(step: RecordedStep, *names: str) -> RecordedStep:
+    if not names:
+        return step
+    answer = {key: _without(part, names) for key, part in step.answer.items()}
+    return replace(step, answer=answer | {"ignore": sorted({*step.answer.get("ignore", ()), *names})})
+
+
+def _without(tree: Any, names: Collection[str]) -> Any:
+    if isinstance(tree, dict):
+        return {key: _without(part, names) for key, part in tree.items() if key not in names}
+    return [_without(item, names) for item in tree] if isinstance(tree, list) else tree

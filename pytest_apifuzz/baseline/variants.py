@@ -19,7 +19,7 @@ from pytest_apifuzz.model.refs import Ref, substitute
 from pytest_apifuzz.scenario.model import Unique
 
 _TAKEN = {
-    **{"missing-required": 1, "unsent": 1, "choice": 6, "null": 1, "empty": 1, "wrong-type": 1, "enum": 1},
+    **{"missing-required": 1, "choice": 6, "unsent": 1, "null": 1, "empty": 1, "wrong-type": 1, "enum": 1},
     **{"pattern": 1, "format": 1, "item-count": 2, "several-items": 1, "unique-items": 1, "multiple-of": 1},
     **{"extra-property": 1, "left-out": 1},
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ from pytest_apifuzz.baseline.checking import check
 from pytest_apifuzz.baseline.folder import file_for, recordings_in
 from pytest_apifuzz.baseline.model import RecordedScenario, Recording, inputs_in_document
 from pytest_apifuzz.baseline.player import Server
-from pytest_apifuzz.baseline.recording import record
+from pytest_apifuzz.baseline.recording import Recorded, record
+from pytest_apifuzz.baseline.sparing import without_findings
 from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.errors import DocumentDefect, RunStopped, UsageError
 from pytest_apifuzz.plugin.connection import Fixtures
@@ -34,12 +36,31 @@ def _server(group: Group, fixtures: Fixtures, label: str, base_path: str | None 
     return Server(group.replay_runner(fixtures, base_path), values, isolate, group.process.count > 1)
 
 
+@dataclass
+class _Written:
+    path: Path
+    before: bytes
+    done: Recorded
+
+    def write(self, findings: Sequence[Finding]) -> BaselineRecord:
+        scenarios = tuple(filter(None, (without_findings(one, findings) for one in self.done.recording.scenarios)))
+        text = files.dump(replace(self.done.recording, scenarios=scenarios)).encode() if scenarios else b""
+        is_rewritten = text != self.before.replace(b"\r\n", b"\n")
+        if not text:
+            self.path.unlink(missing_ok=True)
+        else:
+            write_atomically(self.path, text if is_rewritten else self.before)
+        return BaselineRecord(len(scenarios), recorded=True, rewritten=is_rewritten, unstable=tuple(self.done.unstable))
+
+
 class BaselineRecorder:
     def __init__(self, group: Group) -> None:
         assert group.settings.baseline
         assert group.api
         self._group, self._folder, self._labels = group, group.settings.baseline, group.api.by_label
         self._files = recordings_in(self._folder)
+        self._written: dict[str, _Written] = {}
+        self._findings = 0
         self._gone = {label: path for label, path in self._files.items() if " /" in label and label not in self._labels}
 
     def record(
@@ -54,14 +75,12 @@ class BaselineRecorder:
         path = self._files.get(label) or file_for(label, self._labels, self._folder)
         earlier, server = self._earlier(path, notes), _server(self._group, fixtures, label)
         done = record(operation, explored, earlier, findings, server, self._group.settings.for_operation(label))
-        scenarios, before = done.recording.scenarios, path.read_bytes() if path.exists() else b""
-        text = files.dump(done.recording).encode() if scenarios else b""
-        is_rewritten = text != before.replace(b"\r\n", b"\n")
-        if is_rewritten:
-            write_atomically(path, text) if text else path.unlink()
-        outcome = BaselineRecord(len(scenarios), recorded=True, rewritten=is_rewritten, unstable=tuple(done.unstable))
-        leftovers = list(map(server.runner.redactor.text, server.leftovers))
-        return Results(baseline={label: outcome}, notes=notes, leftovers=leftovers)
+        self._written[label] = _Written(path, path.read_bytes() if path.exists() else b"", done)
+        # A check of this operation may have found a bug that an earlier one's scenarios show too.
+        labels = [*self._written] if len(findings) != self._findings else [label]
+        self._findings, leftovers = len(findings), list(map(server.runner.redactor.text, server.leftovers))
+        records = {one: self._written[one].write(findings) for one in labels}
+        return Results(baseline=records, notes=notes, leftovers=leftovers)
 
     def _earlier(self, path: Path, notes: list[str]) -> Sequence[RecordedScenario]:
         """Recording anew is the way to resolve a merge conflict. But a later release's file is not ours to replace."""

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from pytest_apifuzz.baseline import SMALLEST
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.markers import redacted_exchanges
 from pytest_apifuzz.report.text import counted
@@ -89,7 +90,10 @@ class ChangeCause:
 def by_cause(changes: Iterable[ChangeRecord]) -> list[ChangeCause]:
     """The breaking ones first. An example is from the changed operation's own test, and as short as can be."""
     causes: dict[str, ChangeCause] = {}
-    for one in sorted(changes, key=lambda one: (one.operation != one.tested, len(one.exchanges), one.operation)):
+    for one in sorted(
+        changes,
+        key=lambda one: (one.operation != one.tested, one.scenario != SMALLEST, len(one.exchanges), one.operation),
+    ):
         cause = causes.setdefault(one.cause, ChangeCause(one, ()))
         causes[one.cause] = replace(cause, operations=tuple(sorted({*cause.operations, one.operation})))
     return sorted(causes.values(), key=lambda it: (not it.example.is_breaking, -len(it.operations), it.title))
