@@ -1,7 +1,7 @@
 PYTHON ?= python3
 SOURCES := pyproject.toml Makefile
 
-.PHONY: test demo show-bugs lint compatibility benchmarks clean
+.PHONY: test demo demo-baseline show-bugs show-changes lint compatibility benchmarks clean
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -n auto --dist worksteal
@@ -13,6 +13,13 @@ demo: .venv-demo/ready
 show-bugs:
 	cd "$(DEMO)" && rm -rf .apifuzz && { "$(BIN)/pytest" --apifuzz --apifuzz-seed=1 --apifuzz-write=html; test $$? = 1; }
 	@"$(BIN)/python" "$(DEMO)/planted.py" "$(DEMO)/.apifuzz/report.json"
+
+# Records the mended shop, changes three lines of a copy of it, and succeeds if the baseline then fails.
+demo-baseline: .venv-demo/ready
+	@$(MAKE) --no-print-directory show-changes BIN="$(CURDIR)/.venv-demo/bin" DEMO=conftest_examples/demo
+
+show-changes:
+	@"$(BIN)/python" "$(DEMO)/break_the_shop.py"
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff format --check .

@@ -40,13 +40,13 @@ class Captures:
     def new_ones(self, base: Case, shown: Sequence[Chain]) -> Iterator[tuple[str, Chain]]:
         """Each with a name, if the chains that are `shown` already lack something of it."""
         operation = base.operation
-        seen = {pair for chain in shown for pair in _pairs(chain)}
+        seen = {pair for chain in shown for pair in _pairs(chain, operation)}
         room = {"lists": _MOST_LIST_READS, "others": _MOST_STEPS}
         for chain in self._chains(operation):
             kind = "lists" if chain[-1].exchange.origin == "lists" else "others"
             cost = 1 if kind == "lists" else len(chain)
-            if not seen >= _pairs(chain) and cost <= room[kind] and not any(map(_is_of_this_run, chain)):
-                seen |= _pairs(chain)
+            if not seen >= _pairs(chain, operation) and cost <= room[kind] and not any(map(_is_of_this_run, chain)):
+                seen |= _pairs(chain, operation)
                 room[kind] -= cost
                 yield _name(chain, operation), chain
         said = {_kind_of_refusal(one) for chain in shown for one in chain if not one.succeeded}
@@ -120,17 +120,19 @@ def _inputs(played: Played) -> list[str]:
     ]
 
 
-def _pairs(chain: Chain) -> set[object]:
-    """Each request, with the last write before it."""
+def _pairs(chain: Chain, operation: Operation) -> set[object]:
+    """Each request after the set-up, and for a read the last write before it."""
     pairs: set[object] = set()
     write: object = None
     for one in chain:
         keys = tuple(isinstance(leaf, Ref) and leaf.case.identity for _, leaf in leaves(one.case.values.get("path")))
-        request = one.case.operation, one.case.identity, one.response.status, keys, frozenset(_inputs(one))
+        request: object = one.case.operation, one.case.identity, one.response.status, keys, frozenset(_inputs(one))
         if only_asks(one.case.operation):
-            pairs.add((write, request))
+            request = write, request
         else:
-            pairs.add(write := request)
+            write = request
+        if pairs or one.case.operation is operation:
+            pairs.add(request)
     return pairs
 
 

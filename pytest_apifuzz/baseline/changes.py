@@ -57,7 +57,8 @@ class Change:
                 headers[str(one.at[0])] = str(one.before)
             elif step.status == live.status and live.json is not None and one.kind != "media type":
                 body = put(body, one.at, one.before)
-        content = body if isinstance(body, str) and "json" not in step.answer else json.dumps(body, ensure_ascii=False)
+        is_text = isinstance(body, str) and "json" not in step.answer
+        content = body if is_text else json.dumps(body, ensure_ascii=False, separators=(",", ":"))
         headers |= {"content-type": media_type} if media_type != live.media_type else {}
         return Response(step.status, tuple(headers.items()), content.encode(errors="replace"))
 

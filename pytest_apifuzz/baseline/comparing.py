@@ -134,7 +134,12 @@ class _Comparison:
             yield from self._page(pattern, live, at)
             return
         marker = marker_in(pattern[-1]) if pattern else None
-        own = {n: item for n, item in enumerate(live) if not marker or (marker == OTHERS and self._run.is_own(item))}
+        keys = [*filter(None, map(id_of, filled(pattern, self._variables)))] if marker else []
+        own = {
+            n: item
+            for n, item in enumerate(live)
+            if not marker or (marker == OTHERS and (id_of(item) in keys or self._run.is_own(item)))
+        }
         if marker and pattern[-1][marker] is not None:
             yield from self._in_all(pattern[-1][marker], {n: item for n, item in enumerate(live) if n not in own}, at)
         wanted = pattern[:-1] if marker else pattern

@@ -165,6 +165,9 @@ def load(path: Path) -> Recording:
         return layout.validated(_File, data).recording()
 
     try:
-        return native.from_yaml(path.read_bytes(), str(path), convert)
+        content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if re.search(rb"(?m)^<{7} ", content):
+        raise UsageError(f"{path} has a merge conflict; record it again with --apifuzz-record")
+    return native.from_yaml(content, str(path), convert)

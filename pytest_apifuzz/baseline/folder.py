@@ -22,7 +22,8 @@ def recordings_in(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.glob(f"[!.]*{_SUFFIX}")):
         label = _operation_of(path)
         found[label if label and label not in found else path.name] = path
-    return found
+    # A change to a create shows in most tests, and is best told by its own.
+    return dict(sorted(found.items(), key=lambda pair: (pair[0].partition(" ")[2], not pair[0].startswith("POST"))))
 
 
 def _operation_of(path: Path) -> str | None:

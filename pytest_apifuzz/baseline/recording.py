@@ -37,13 +37,14 @@ def record(
     sizes = PageSizes(old)
     kept = {run.scenario.name: run for run in old if run.skipped or _holds(run, sizes, server, settings)}
     spared = filter(None, (without_findings(scenario, findings) for scenario in explored))
-    new = in_steady_order(one for one in spared if one.name not in kept or _shows_more(one, kept[one.name].scenario))
-    learnt, unstable = _learn(new, operation, server, settings, among_others=True)
+    new = [one for one in spared if one.name not in kept or _shows_more(one, kept[one.name].scenario)]
+    changed = [run.scenario for run in old if run.scenario.name not in {*kept, *(one.name for one in new)}]
+    learnt, unstable = _learn(in_steady_order([*new, *changed]), operation, server, settings, among_others=True)
     again, unstable = _learn(unstable, operation, server, settings, among_others=False)  # Of some things there is one.
     scenarios = {name: run.scenario for name, run in kept.items()} | {one.name: one for one in (*learnt, *again)}
     path = base_path(server.runner.transport.base)
     recording = Recording(operation.label, in_steady_order(scenarios.values()), inputs_in_document(operation), path)
-    return Recorded(recording, [one.name for one in unstable if one.name not in scenarios])
+    return Recorded(recording, [one.name for one in unstable if one.name not in scenarios and one in new])
 
 
 def in_steady_order(scenarios: Iterable[RecordedScenario]) -> tuple[RecordedScenario, ...]:

@@ -52,7 +52,8 @@ def _repeats(scenario: RecordedScenario, finding: Finding) -> bool:
     remaining = iter(scenario.all_steps)
     return not finding.scenario.is_simultaneous and all(
         any(
-            (one.operation, one.step.identity, one.status) == (seen.operation, seen.identity, seen.response.status)
+            (one.operation, one.status) == (seen.operation, seen.response.status)
+            and seen.identity in ("user", one.step.identity)
             and (not is_list or _names_in(seen.request) <= {*one.input_names})
             for one in remaining
         )
