@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import chain as chained
 from itertools import count, islice
 from typing import TypeVar
 
@@ -101,6 +100,7 @@ class _Exploration:
         self._send("every field", [fullest, *self._reads(full, fullest)], unless_like=base)
         self._who_may(base, self._reads(full, base)[:1] if plain.role != "create" else [])
         self._states(full, base)
+        self._as_clients_do(full, base)
         self._variants(full, base)
         if plain.role == "query" and _some(lambda: is_paged(plain)) == [True]:
             self._pages(plain)
@@ -147,6 +147,20 @@ class _Exploration:
         if swaps := variants.with_telling_numbers([*ancestry(base), base], self._resource.fields):
             self._send("the numbers differ from each other", [substitute(step, swaps) for step in steps], succeeds=True)
 
+    def _as_clients_do(self, resource: Resource, base: Case) -> None:
+        """Other media types, and requests that use what a read has just given: its ETag, or its whole body."""
+        for content in base.operation.inputs.bodies[1:] if "body" in base.values else ():
+            other = replace(base, content=content)
+            self._send(f"the body is {content.media_type}", [other, *self._reads(resource, other)[:1]])
+        for read in _some(resource.read) if resource.role in ("update", "delete") else [] if self._writes else [base]:
+            shown = self._try(read := read.copy())
+            if shown and shown.response.header("ETag") and (resource.role != "query" or base.operation.path_names):
+                for name in "If-Match", "If-None-Match":
+                    self._send(f'"{name}" is the ETag', [base.set(("header", name), resource.shown_by(read, "ETag"))])
+            if shown and resource.role == "update" and isinstance(shown.response.json, dict):
+                echo = base.set(("body",), resource.shown_by(read, ()))
+                self._send("the body is what a read gave", [echo, *self._reads(resource, echo)[:1]])
+
     def _fields(self, base: Case) -> list[Field]:
         return self._resource.inputs(base, "path", "query", "header", "body")[:_MOST_FIELDS]
 
@@ -160,9 +174,8 @@ class _Exploration:
 
     def _variants(self, resource: Resource, base: Case) -> None:
         fields, fullest = self._fields(base), resource.request(full=True)
-        limits = variants.limits(fields, base, lambda change: self._accepts(apply(base, change)))
         groups: defaultdict[object, list[Change]] = defaultdict(list)
-        for change in chained(limits, variants.changes(fields, base)):
+        for change in variants.changes(fields, base, lambda change: self._accepts(apply(base, change))):
             is_in_fullest = change.operator == "unsent" and fullest.get(change.pointer) is not ABSENT
             played = None if is_in_fullest and resource.role == "create" else self._try(apply(base, change))
             if played and played.succeeded and self._writes and change.operator in _MERGED:

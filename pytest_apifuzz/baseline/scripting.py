@@ -75,7 +75,7 @@ class _NamesBySource(Variables):
     def stem(self, source: Played | Configured, at: Pointer, used_at: Pointer) -> str:
         if isinstance(source, Configured):
             return source.name
-        word = next((key for key in reversed(at) if isinstance(key, str)), "id")
+        word = next((key for key in reversed(at) if isinstance(key, str)), "id" if at else "body")
         return f"{self._prefixes.get(source, 'current')}_{'id' if word.lower() == 'location' else word}"
 
 

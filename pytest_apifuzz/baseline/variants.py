@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from itertools import cycle, islice
 from typing import Any
 
@@ -13,6 +12,7 @@ from pytest_apifuzz.generate.fields import Field, apply
 from pytest_apifuzz.generate.mutations import is_integer, numeric, textual
 from pytest_apifuzz.generate.scalars import nearest_number
 from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS
+from pytest_apifuzz.generate.variants import alternative
 from pytest_apifuzz.lexicon import ISSUED_KEYS, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change
 from pytest_apifuzz.model.refs import Ref, substitute
@@ -31,10 +31,12 @@ _PRIMES = (7, 3, 11, 5, 13, 17)
 _FAR, _LONGEST_TEXT = 1_000_001, 1_100
 
 
-def changes(fields: Sequence[Field], case: Case) -> Iterator[Change]:
+def changes(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool]) -> Iterator[Change]:
     for field, prime in zip(fields, cycle(_PRIMES)):
         yield from _telling(field, case.get(field.pointer), prime)
     for name, count in _TAKEN.items():
+        if name == "null":
+            yield from _limits(fields, case, accepts)
         for field in fields:
             if field.pointer[0] != "path" or name == "wrong-type":
                 yield from islice(_OPERATORS[name](field, case.get(field.pointer)), count)
@@ -47,8 +49,9 @@ def with_telling_numbers(steps: Sequence[Case], fields_of: Callable[[Case], Sequ
     for step in steps:
         new = substitute(step, swaps)
         for field in fields_of(step):
-            if type(now := step.get(field.pointer)) in (int, float) and not _is_key(field, now):
-                new, has_numbers = reduce(apply, _telling(field, now, next(primes)), new), True
+            if type(now := step.get(field.pointer)) in (int, float, dict) and not _is_key(field, now):
+                for change in _telling(field, now, next(primes)):
+                    new, has_numbers = apply(new, change), True
         swaps[step] = new
     return swaps if has_numbers else {}
 
@@ -70,8 +73,17 @@ def _telling(field: Field, current: Any, prime: int) -> Iterator[Change]:
     elif number:
         value = nearest_number(number, is_integer(number), prime if is_integer(number) else prime + 0.255)
         yield replace(_change(field, value, f"is {value}", "telling"), kind="has another number")
+    elif _is_open_object(field):
+        members = {f"key{prime}": prime, "nested": {f"key{prime}": prime}}
+        yield _change(field, (current if isinstance(current, dict) else {}) | members, "has members of ours", "telling")
     elif _is_plain_text(field, unique) and unique:
         yield _change(field, replace(unique, prefix=" Ab ", suffix=" "), "has capitals and spaces", "telling")
+
+
+def _is_open_object(field: Field) -> bool:
+    """It takes any members. Whether an update merges or replaces those shows only if it has some."""
+    schema = alternative(field.schema, "object") if field.place == "json" and field.pointer[1:] else None
+    return bool(schema and schema.additional and (not schema.properties or "additionalProperties" in schema.flat))
 
 
 def _is_plain_text(field: Field, unique: Unique | None) -> bool:
@@ -79,7 +91,7 @@ def _is_plain_text(field: Field, unique: Unique | None) -> bool:
     return bool(is_plain and textual(field) and field.pointer[0] in ("body", "query"))
 
 
-def limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool]) -> Iterator[Change]:
+def _limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool]) -> Iterator[Change]:
     """The last accepted and the first refused value on each side. The document may not know of a limit."""
     for field in fields:
         number, unique = numeric(field), field.unique()

@@ -75,7 +75,9 @@ def test_a_field_can_be_loosened(recorded):
 
 def test_a_change_shows_both_answers_once_and_its_command_accepts_it(recorded, monkeypatch):
     result = recorded.check(shop("formula"), "--apifuzz-write=html,markdown,sarif")
-    result.stdout.fnmatch_lines(["  Recorded:  20*", '*"gross":2*', "  Now:  *", '*"gross": 3*', "Meant? Accept it: *"])
+    result.stdout.fnmatch_lines(
+        ["  Recorded:  20*", '*"gross":-2*', "  Now:  *", '*"gross": -3*', "Meant? Accept it: *"]
+    )
     result.stdout.fnmatch_lines(["breaking change: *; see * /items*", "Baseline: 1 change in * of 6 operations"])
     out = recorded.path / ".apifuzz"
     assert all("`gross` is now 3" in (out / f"report.{kind}").read_text() for kind in ("html", "md", "sarif"))
