@@ -49,6 +49,8 @@ class _Sent:
     """The variables that got their values for this step."""
     undo_with: dict[str, Any] | None = None
     """The variables for its undo steps, while these are still due."""
+    may_be_gone: bool = False
+    """A later step of a scenario has deleted something."""
 
 
 class Player:
@@ -104,7 +106,9 @@ class Player:
             if number == len(self._sent):
                 try:
                     self._send(one, "".join(scenario.setup_keys[number : number + 1]), run)
-                except (Forbidden, Unsendable) as error:
+                except Forbidden:  # Its message has the ids of this run, so each scenario would get a note of its own.
+                    return run.skip(f"`exclude` or `read-only` forbids {one.operation}")
+                except Unsendable as error:
                     return run.skip(str(error))
             sent = self._sent[number]
             run.exchanges.append(sent.exchange)
@@ -160,6 +164,7 @@ class Player:
     def _note_if_undo(self, done: Exchange) -> None:
         """What a scenario has deleted itself is not deleted again: its id may be another's by then."""
         for sent in self._sent[:-1]:
+            sent.may_be_gone |= done.request.method == "DELETE"
             last = sent.recorded.undo[-1] if sent.undo_with else None
             if last and sent.undo_with and (last.method, last.identity) == (done.request.method, done.identity):
                 with suppress(Unsendable):
@@ -193,14 +198,14 @@ class Player:
             if exchange.response.status in (404, 410):
                 break
             if not 200 <= exchange.response.status < 400:
-                is_gone = exchange.response.status == 403 and self._went_with_parent(sent)
+                # Some servers say 403 of all that is absent.
+                is_gone = exchange.response.status == 403 and (sent.may_be_gone or self._went_with_parent(sent))
                 return None if is_gone else f"{step.method} {exchange.request.path} answered {exchange.response.status}"
             variables |= _saved(step, exchange, variables)
         sent.undo_with = None
         return None
 
     def _went_with_parent(self, sent: _Sent) -> bool:
-        """Some servers say 403 of all that is absent."""
         return not self._sent and bool(_path_variables(sent.recorded.step))
 
 

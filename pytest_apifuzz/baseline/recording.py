@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ class Recorded:
     recording: Recording
     unstable: list[str]
     """The names of the scenarios that were left out because their runs disagreed."""
+    skipped: Counter[str]
+    """How many could not be sent, by the reason."""
 
 
 def record(
@@ -40,11 +43,14 @@ def record(
     new = [one for one in spared if one.name not in kept or _shows_more(one, kept[one.name].scenario)]
     changed = [run.scenario for run in old if run.scenario.name not in {*kept, *(one.name for one in new)}]
     learnt, unstable = _learn(in_steady_order([*new, *changed]), operation, server, settings, among_others=True)
-    again, unstable = _learn(unstable, operation, server, settings, among_others=False)  # Of some things there is one.
+    # Of some things there can be only one.
+    again, unstable = _learn([run.scenario for run in unstable], operation, server, settings, among_others=False)
     scenarios = {name: run.scenario for name, run in kept.items()} | {one.name: one for one in (*learnt, *again)}
     path = base_path(server.runner.transport.base)
     recording = Recording(operation.label, in_steady_order(scenarios.values()), inputs_in_document(operation), path)
-    return Recorded(recording, [one.name for one in unstable if one.name not in scenarios and one in new])
+    left_out = [run for run in unstable if run.scenario.name not in scenarios and run.scenario in new]
+    names = [run.scenario.name for run in left_out if not run.skipped]
+    return Recorded(recording, names, Counter(run.skipped for run in left_out if run.skipped))
 
 
 def in_steady_order(scenarios: Iterable[RecordedScenario]) -> tuple[RecordedScenario, ...]:
@@ -82,8 +88,8 @@ def _learn(
     settings: Settings,
     *,
     among_others: bool,
-) -> tuple[list[RecordedScenario], list[RecordedScenario]]:
-    """The stable ones with their answers, and the others. The second run has another order, and other data around."""
+) -> tuple[list[RecordedScenario], list[ScenarioRun]]:
+    """The stable ones with their answers, and a run of each other. The second round has another order and more data."""
     rounds = [
         _play(server, scenarios),
         _play(server, scenarios[::-1], among_others=among_others)[::-1],
@@ -103,4 +109,4 @@ def _learn(
     trials = _play(server, learnt)
     sizes = PageSizes(trials)
     stable = {run.scenario.name: run.scenario for run in trials if _holds(run, sizes, server, settings)}
-    return [*stable.values()], [one for one in scenarios if one.name not in stable]
+    return [*stable.values()], [run for run in rounds[0] if run.scenario.name not in stable]

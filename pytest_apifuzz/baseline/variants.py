@@ -8,6 +8,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from pytest_apifuzz.baseline.loosening import is_about_now
+from pytest_apifuzz.generate.builder import conforms
 from pytest_apifuzz.generate.fields import Field, apply
 from pytest_apifuzz.generate.mutations import is_integer, numeric, textual
 from pytest_apifuzz.generate.scalars import nearest_number
@@ -73,17 +74,19 @@ def _telling(field: Field, current: Any, prime: int) -> Iterator[Change]:
     elif number:
         value = nearest_number(number, is_integer(number), prime if is_integer(number) else prime + 0.255)
         yield replace(_change(field, value, f"is {value}", "telling"), kind="has another number")
-    elif _is_open_object(field):
-        members = {f"key{prime}": prime, "nested": {f"key{prime}": prime}}
+    elif members := _members_for(field, prime):
         yield _change(field, (current if isinstance(current, dict) else {}) | members, "has members of ours", "telling")
     elif _is_plain_text(field, unique) and unique:
         yield _change(field, replace(unique, prefix=" Ab ", suffix=" "), "has capitals and spaces", "telling")
 
 
-def _is_open_object(field: Field) -> bool:
-    """It takes any members. Whether an update merges or replaces those shows only if it has some."""
+def _members_for(field: Field, prime: int) -> dict[str, Any]:
+    """For an object that takes any. Whether an update merges or replaces them shows only if it has some."""
     schema = alternative(field.schema, "object") if field.place == "json" and field.pointer[1:] else None
-    return bool(schema and schema.additional and (not schema.properties or "additionalProperties" in schema.flat))
+    if not (schema and schema.additional) or (schema.properties and "additionalProperties" not in schema.flat):
+        return {}
+    members = {f"key{prime}": prime, f"text{prime}": "Ab", "nested": {f"key{prime}": prime}}
+    return {name: value for name, value in members.items() if conforms(schema.additional, value)}
 
 
 def _is_plain_text(field: Field, unique: Unique | None) -> bool:

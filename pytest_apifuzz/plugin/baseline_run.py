@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +27,7 @@ from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import counted, shown_path
 from pytest_apifuzz.report.writers import write_atomically
 from pytest_apifuzz.spec.model import Operation
+from pytest_apifuzz.wire.redaction import Redactor
 
 
 def _server(group: Group, fixtures: Fixtures, label: str, base_path: str | None = None) -> Server:
@@ -34,6 +35,10 @@ def _server(group: Group, fixtures: Fixtures, label: str, base_path: str | None 
     values = {**settings.values, **fixtures.values, **settings.pinned}
     isolate = fixtures.isolated if fixtures.isolate else None
     return Server(group.replay_runner(fixtures, base_path), values, isolate, group.process.count > 1)
+
+
+def _skip_notes(label: str, skipped: Mapping[str, int], verb: str, redactor: Redactor) -> list[str]:
+    return [redactor.text(f"{label}: {counted(count, 'scenario')} not {verb}: {why}") for why, count in skipped.items()]
 
 
 @dataclass
@@ -80,6 +85,7 @@ class BaselineRecorder:
         labels = [*self._written] if len(findings) != self._findings else [label]
         self._findings, leftovers = len(findings), list(map(server.runner.redactor.text, server.leftovers))
         records = {one: self._written[one].write(findings) for one in labels}
+        notes += _skip_notes(label, done.skipped, "recorded", server.runner.redactor)
         return Results(baseline=records, notes=notes, leftovers=leftovers)
 
     def _earlier(self, path: Path, notes: list[str]) -> Sequence[RecordedScenario]:
@@ -121,10 +127,7 @@ class BaselineCheck:
                 ChangeRecord.of(change, label, path, redactor, allow_additive=settings.allow_additive)
                 for change in comparison.changes.values()
             ]
-            reasons = {redactor.text(why): count for why, count in comparison.skipped.items()}
-            news.notes = [
-                f"{label}: {counted(count, 'scenario')} not compared: {why}" for why, count in reasons.items()
-            ]
+            news.notes = _skip_notes(label, comparison.skipped, "compared", redactor)
         except RunStopped as stop:
             news.baseline[label], news.notes = BaselineRecord(0), [redactor.text(str(stop))]
             raise
@@ -136,7 +139,7 @@ class BaselineCheck:
             shown_by = {cause: first for cause, first in firsts.items() if first != label + variant}
             pytest.fail(changes_text(failing, news.record_command, shown_by), pytrace=False)
         if not comparison.compared:
-            pytest.skip(f"nothing was compared: {'; '.join(reasons)}")
+            pytest.skip(redactor.text(f"nothing was compared: {'; '.join(comparison.skipped)}"))
 
     def _unrecorded(self, recording: Recording) -> list[str]:
         """What the document has, and the baseline lacks."""

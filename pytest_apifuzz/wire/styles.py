@@ -25,7 +25,9 @@ def text_of(value: Any) -> str:
         return value
     if isinstance(value, bytes):
         return value.decode("latin-1")
-    return "" if value is None else json_of(value)
+    if isinstance(value, dict | list | tuple | int | float):
+        return json_of(value)
+    return "" if value is None else str(value)
 
 
 def json_of(value: Any) -> str:

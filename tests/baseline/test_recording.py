@@ -39,6 +39,17 @@ def test_what_cannot_be_made_stable_is_left_out_and_counted(gate):
     assert "unit: pips" in text
 
 
+def test_what_an_exclusion_keeps_out_is_told_apart_from_what_is_unstable(gate):
+    service = Service()
+    service.on("GET /status/", lambda call: {"up": True})
+    service.on("GET /ping", lambda call: {"up": True})
+    gate.record(service, "--apifuzz-exclude=^/status$")  # A router may take /status/ for that.
+    assert not gate.report()["baseline"]["operations"]["GET /status/"]["unstable"]
+    assert (
+        "GET /status/: 1 scenario not recorded: `exclude` or `read-only` forbids GET /status/" in gate.report()["notes"]
+    )
+
+
 def test_secrets_stay_out_of_files_and_reports(gate):
     def keys(token):
         service = Service()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_apifuzz.model.case import Verbatim
+from pytest_apifuzz.model.case import Exact, Verbatim
 from pytest_apifuzz.oracles.responses import examine, still_shows
 from pytest_apifuzz.oracles.validity import Validity
 from pytest_apifuzz.scenario.model import Claim
@@ -128,6 +128,7 @@ def test_a_routers_page_is_not_the_documented_404():
     page = answer(404, b"<p>", "text/html")
     assert oracles(found, page, {"path": {"p": "word"}}) == []
     assert oracles(found, page, {"path": {"p": 7}}) == ["content-type"]
+    assert oracles(found, page, {"path": {"p": Exact("1e999")}}) == []
 
 
 def test_a_router_need_not_know_a_formats_rare_spellings():
