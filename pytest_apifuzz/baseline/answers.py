@@ -12,7 +12,7 @@ from pytest_apifuzz.wire.messages import Response
 
 _OF_THE_DEPLOYMENT = re.compile(
     "server|vary|content-(type|security-policy.*)|accept-ranges|x-powered-by|strict-transport-security|nel|report-to"
-    "|(x-)?(cf|amz|amzn|envoy|kong|varnish|vercel|azure|forwarded|served|cache|debug|db)(-.*)?|.*-(version|duration)"
+    "|(x-)?(cf|amz|amzn|envoy|kong|varnish|vercel|azure|forwarded|served|cache(?!-control)|debug|db)(-.*)?|.*-(version|duration)"
 )
 _ONLY_PRESENT = ("etag", "last-modified")
 

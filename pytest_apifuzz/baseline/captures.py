@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
+from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.baseline.loosening import is_about_now
 from pytest_apifuzz.baseline.scripting import is_page
 from pytest_apifuzz.engine.server.settling import NO_CACHE
@@ -58,7 +59,7 @@ class Captures:
     def _chains(self, operation: Operation) -> Iterator[Chain]:
         for sent in self._sequences.values():
             if sent[0].exchange.origin != "lists":
-                chains = [_with_needs(sent)]
+                chains = [] if any(map(_follows_a_page, sent)) else [_with_needs(sent)]
             else:  # Each read is a scenario of its own, and they share the items.
                 writes = [one for one in sent if not only_asks(one.case.operation) and one.succeeded]
                 reads = [one for one in sent if one.case.operation is operation and not _is_later_page(one)]
@@ -87,7 +88,12 @@ def _with_needs(sent: Sequence[Played]) -> Chain:
 
 def _is_later_page(read: Played) -> bool:
     """How many pages there are depends on the server's other data."""
-    return is_page(read.case) or any(ref.case.operation is read.case.operation for _, ref in refs(read.case))
+    return is_page(read.case) or _follows_a_page(read)
+
+
+def _follows_a_page(played: Played) -> bool:
+    operation = played.case.operation
+    return only_asks(operation) and any(ref.case.operation is operation for _, ref in refs(played.case))
 
 
 def _is_of_this_run(played: Played) -> bool:
@@ -142,4 +148,4 @@ def _name(chain: Chain, operation: Operation) -> str:
         return "a list with " + (", ".join(_inputs(own[-1])) or "several items")
     steps = chain[chain.index(own[0]) :]
     said = (one.case.operation.method + f" as {one.case.identity}" * (one.case.identity != "user") for one in steps)
-    return "a check: " + ", ".join(said)
+    return OF_A_CHECK + ", ".join(said)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_apifuzz.baseline import SMALLEST
-from pytest_apifuzz.baseline.comparing import Difference
+from pytest_apifuzz.baseline import OF_A_CHECK, SMALLEST
+from pytest_apifuzz.baseline.comparing import ABOUT_DATA, Difference
 from pytest_apifuzz.baseline.model import NEXT_YEAR, USERS, RecordedStep
 from pytest_apifuzz.baseline.placeholders import filled, type_name
 from pytest_apifuzz.baseline.runs import ScenarioRun
@@ -20,6 +20,9 @@ from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.redaction import Redactor
 
 _TYPES = {"number": "a number", "boolean": "a boolean", "list": "a list", "object": "an object"}
+_PLACEHOLDERS = {"<number of items>": "the number of items", "<as in the whole list>": "what a long page says"}
+_CLAUSE = re.compile('"|the (body|resource|numbers|list)|each |another ')
+"""The names of the scenarios that can follow "when"."""
 _LONGEST_VALUE = 50
 
 
@@ -42,6 +45,12 @@ class Change:
     @property
     def step(self) -> RecordedStep:
         return self.run.scenario.all_steps[self.number]
+
+    def repeats(self, other: Change) -> bool:
+        """A scenario of a check has no name for its request, so a named one tells the same turn better."""
+        turns = ((one.step.operation, one.differences[0].before, one.differences[0].after) for one in (self, other))
+        is_unnamed = self.run.scenario.name.startswith(OF_A_CHECK) and self.differences[0].kind == "status"
+        return is_unnamed and next(turns) == next(turns)
 
     @property
     def before(self) -> Response:
@@ -80,8 +89,10 @@ def changes_of(run: ScenarioRun, found: Sequence[Difference], redactor: Redactor
         step, own = run.scenario.all_steps[number], [one for one in found if one.number == number]
         for one in _renames(own):
             part_of = f"{step.operation} fails with {one.after}" if one.kind == "status" else ""
-            cause, title = _of_status(run, one, part_of) if one.kind == "status" else _of_content(step, one, redactor)
-            yield Change(cause, title, one.kind != "new", run, own, part_of * (part_of != cause))
+            cause, title = _of_status(run, one, part_of) if one.kind == "status" else _of_content(run, one, redactor)
+            # A refusal that newly names an input has a new complaint about it.
+            is_additive = one.kind == "new" and not (step.status >= 400 and one.at[-1] in step.input_names)
+            yield Change(cause, title, not is_additive, run, own, part_of * (part_of != cause))
 
 
 def _turns(one: Difference) -> bool:
@@ -107,21 +118,41 @@ def _of_status(run: ScenarioRun, one: Difference, failure: str) -> tuple[str, st
     if user and 0 < one.after < 500:
         can = "can now" if one.after < 400 else "can no longer"
         title = f"{user} {can} {'send' if step.writes else 'read'} {label}"
-    elif one.before < 400 and (one.number < first or (one.number == first and scenario.name == SMALLEST)):
+    elif one.before < 400 and one.number < first:
+        return failure, f"{label} now refuses a request that other scenarios need: it answers {now}"
+    elif one.before < 400 and one.number == first and scenario.name == SMALLEST:
         return failure, f"{label} no longer succeeds: it answers {now}"
     elif one.number > first:
         write = next((s for s in reversed(scenario.all_steps[: one.number]) if s.writes), scenario.steps[0])
         title = f"after {write.operation}, {label} now answers {now}"
     else:
         verb = "accepts" if 0 < one.after < 400 else "refuses" if 0 < one.after < 500 else "crashes on"
-        is_clause = re.match(r'"|the (body|resource|numbers)|each ', scenario.name)
-        title = f"{label} now {verb} " + (
-            f"a request in which {scenario.name}" if is_clause else f"this: {scenario.name}"
-        )
+        if scenario.name.startswith(OF_A_CHECK):
+            title = f"{label} now {verb} a request: it answers {now}"
+        elif _CLAUSE.match(scenario.name):
+            title = f"{label} now {verb} a request in which {scenario.name}"
+        else:
+            title = f"{label} now {verb} this: {scenario.name}"
     return title, title
 
 
-def _of_content(step: RecordedStep, one: Difference, redactor: Redactor) -> tuple[str, str]:
+def _circumstance(run: ScenarioRun, one: Difference) -> str:
+    """What a read's other values or items may follow from: the write before it, or its own inputs."""
+    scenario, step = run.scenario, run.scenario.all_steps[one.number]
+    writes = [earlier for earlier in scenario.all_steps[len(scenario.setup) : one.number] if earlier.writes]
+    if step.writes or one.kind not in ABOUT_DATA:
+        return ""
+    if writes:
+        return f"after {writes[-1].operation}, "
+    if _CLAUSE.match(scenario.name):
+        return f"when {scenario.name}, "
+    if "inner-page" in step.traits:
+        return "on a small page, "
+    return f"with {', '.join(f'`{name}`' for name in dict.fromkeys(step.input_names))}, " if step.input_names else ""
+
+
+def _of_content(run: ScenarioRun, one: Difference, redactor: Redactor) -> tuple[str, str]:
+    step = run.scenario.all_steps[one.number]
     names = [key for key in one.at if isinstance(key, str)]
     name = f"`{names[-1]}`" if names else "the answer"
     before, after = (_shown(value, "".join(names[-1:]), redactor) for value in (one.before, one.after))
@@ -148,7 +179,7 @@ def _of_content(step: RecordedStep, one: Difference, redactor: Redactor) -> tupl
         cause = f"{step.operation} {text}" if step.status < 400 else text
     user = USERS.get(step.step.identity)
     refusal = f"in its {step.status} answer, " * (step.status >= 400)
-    return cause, f"{step.operation}: {f'for {user}, ' if user else ''}{refusal}{text}"
+    return cause, f"{step.operation}: {f'for {user}, ' if user else ''}{refusal or _circumstance(run, one)}{text}"
 
 
 def _shown(value: Any, name: str, redactor: Redactor) -> str:
@@ -157,6 +188,6 @@ def _shown(value: Any, name: str, redactor: Redactor) -> str:
         return ""
     member = Response(200, (("Content-Type", "application/json"),), json.dumps({name: value}).encode())
     value = dig(redactor.response(member).json, (name,))
-    is_placeholder = isinstance(value, str) and value.startswith("<any ")
-    text = value if is_placeholder else json.dumps(value, ensure_ascii=False, default=lambda _: MASK)
+    text = _PLACEHOLDERS.get(value, value if value.startswith("<any ") else "") if isinstance(value, str) else ""
+    text = text or json.dumps(value, ensure_ascii=False, default=lambda _: MASK)
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

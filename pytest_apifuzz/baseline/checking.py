@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
+from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.baseline.changes import Change, changes_of
 from pytest_apifuzz.baseline.comparing import Difference, differences
 from pytest_apifuzz.baseline.model import Recording
@@ -32,11 +33,16 @@ def check(recording: Recording, server: Server, settings: Settings) -> Compariso
     def found_in(run: ScenarioRun) -> list[Difference]:
         return [] if run.skipped else differences(run, sizes, settings, is_shared=server.is_shared)
 
-    def is_open(change: Change) -> bool:
-        is_known = change.cause in result.changes or change.part_of in result.changes
-        return not is_known and tries[change.cause] < _TRIES_PER_CAUSE and len(result.changes) < _MOST_CHANGES
+    def is_new(change: Change) -> bool:
+        known = result.changes
+        return (
+            change.cause not in known and change.part_of not in known and not any(map(change.repeats, known.values()))
+        )
 
-    for run in runs:
+    def is_open(change: Change) -> bool:
+        return is_new(change) and tries[change.cause] < _TRIES_PER_CAUSE and len(result.changes) < _MOST_CHANGES
+
+    for run in sorted(runs, key=lambda run: run.scenario.name.startswith(OF_A_CHECK)):
         result.compared += not run.skipped
         result.skipped.update([run.skipped] if run.skipped else [])
         found = found_in(run)
@@ -49,7 +55,7 @@ def check(recording: Recording, server: Server, settings: Settings) -> Compariso
             for change in changes_of(
                 again, [one for one in found_in(again) if one.key in keys], server.runner.redactor
             ):
-                if change.cause not in result.changes and change.part_of not in result.changes:
+                if is_new(change):
                     result.changes[change.cause] = change
     return result
 

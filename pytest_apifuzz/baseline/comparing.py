@@ -17,7 +17,7 @@ from pytest_apifuzz.scenario.templates import json_path
 from pytest_apifuzz.settings import Settings
 
 Kind = Literal["status", "media type", "header", "gone", "new", "type", "value", "lacks item", "more items", "order"]
-_ABOUT_DATA = ("value", "lacks item", "more items", "order")
+ABOUT_DATA = ("value", "lacks item", "more items", "order")
 _OTHER_ITEMS_READ = 20
 
 
@@ -56,7 +56,7 @@ def differences(run: ScenarioRun, sizes: PageSizes, settings: Settings, *, is_sh
     if run.lacking and not any(difference.kind in ("gone", "status") for difference in found):
         found += _unsaved(run, run.lacking)
     if scenario.steps[0].answer.get("borrowed", run.borrowed) != run.borrowed:
-        return [one for one in found if one.kind not in _ABOUT_DATA and one.after not in (404, 409)]
+        return [one for one in found if one.kind not in ABOUT_DATA and one.after not in (404, 409)]
     return found
 
 

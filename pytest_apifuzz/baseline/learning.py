@@ -126,6 +126,8 @@ class _Answer:
             if all(written in table for table in keys):
                 members = [value[table[written]] for value, table in zip(values, keys, strict=True)]
                 expected[written] = self._value(members, (*at, key), is_open=is_open)
+                if all(ids) and not is_open and not any(isinstance(part, int) for part in at):
+                    expected[written] = self._loosener.birth(members, key, ids) or expected[written]
         named = [key for value in values for key in value if not (is_open and is_about_other_pages(words(key)))]
         covered = {table[written] for table in keys for written in expected}
         return expected if covered.issuperset(named) else {**expected, OTHERS: True}
@@ -163,14 +165,20 @@ class _Answer:
     def _counts_items(self, numbers: list[Any], name: Words) -> bool:
         """A filter that every item passed does not show that the total heeds it."""
         is_shown = not self._inputs or self._lengths[0] < self._runs[0].most_of_a_kind
-        return name in lists.TOTALS and numbers == self._lengths and is_shown and "page" not in self._traits
+        return (
+            name in lists.TOTALS
+            and numbers == self._lengths
+            and is_shown
+            and {"page", "full-page"}.isdisjoint(self._traits)
+        )
 
     def _list(self, values: list[list[Any]], at: Pointer, *, is_open: bool) -> list[Any]:
         is_outer, count = not any(isinstance(key, int) for key in at), len(values[0])
         if is_outer and "inner-page" in self._traits and (places := self._places_in_whole_list(values, at)):
             return list(map(placeholders.item_of_whole_list, places))
         is_even = all(len(value) == count for value in values) and count <= _MOST_ITEMS
-        if is_outer and "page" in self._traits and count == self._lengths[0] and is_even and not is_open:
+        is_counted = "full-page" in self._traits or ("page" in self._traits and not is_open)
+        if is_outer and is_counted and count == self._lengths[0] and all(len(value) == count for value in values):
             return [any_of("value")] * count
         own = [[item for item in value if run.is_own(item)] for run, value in zip(self._runs, values, strict=True)]
         strangers = [

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 from pytest_apifuzz.baseline.model import NEXT_YEAR
 from pytest_apifuzz.baseline.placeholders import FORMATS, SOME_TEXT, any_of, as_text, type_name
-from pytest_apifuzz.baseline.runs import SHORTEST_MARK, ScenarioRun, inputs_of, is_id, name_at
-from pytest_apifuzz.lexicon import Words, fields, unwrapped, words
+from pytest_apifuzz.baseline.runs import SHORTEST_MARK, ScenarioRun, is_id, name_at
+from pytest_apifuzz.lexicon import PEOPLE, Words, fields, unwrapped, words
 from pytest_apifuzz.lexicon.secret_names import MASK, looks_random
 from pytest_apifuzz.model.case import Pointer
 from pytest_apifuzz.scenario.model import Configured, Expr, Template
@@ -27,6 +27,7 @@ _MOMENT = (
 )
 _PIECES = rf"https?://[^/\s\"'<>]+|{re.escape(MASK)}|[\w.+-]+@[\w.-]+|{_MOMENT}"
 _WORD = r"[\w.+~-]+"
+_PERSONS = {*PEOPLE, *words("creator by sender")}
 _Piece = str | Expr
 
 
@@ -53,7 +54,8 @@ class Loosener:
             return typed(values)
         if is_steady and (first in (None, "") or self.was_sent(first, at)):
             return write_text(first) if isinstance(first, str) else first
-        if (is_id(name) and type(first) in (int, str) and first != 0) or _kind(values) == "uuid":
+        is_key = type(first) in (int, str) if is_id(name) else type(first) is int and _names_a_person(at)
+        if (is_key and first != 0) or _kind(values) == "uuid":
             return self._labelled(values, at, in_list=in_list)
         if _depends_on_the_clock(name) or len({type_name(value) for value in values}) > 1:
             return typed(values)
@@ -61,12 +63,19 @@ class Loosener:
             return self.text(values)
         return first if is_steady and not is_about_now(first) and first == first else typed(values)
 
+    def birth(self, values: Sequence[Any], key: str, ids: Sequence[object]) -> str | None:
+        """The time at which a record was made is compared with the other places that tell it."""
+        if words(key)[:1] != words("created") or _kind(values) not in ("time", "local time"):
+            return None
+        return typed(values, label=self._labels.setdefault(repr((values, ids)), f"id_{len(self._labels) + 1}"))
+
     def was_sent(self, value: Any, at: Pointer) -> bool:
         return (name_at(at), as_text(value)) in self._inputs
 
     @cached_property
     def _inputs(self) -> set[tuple[Words, str]]:
-        return {(name, as_text(value)) for seen in self._runs[0].exchanges for name, value in inputs_of(seen)}
+        """Those that stand in the requests as they are, and not as a variable."""
+        return {(name_at(at), as_text(value)) for one in self._scenario.all_steps for at, value in one.inputs}
 
     @cached_property
     def _sent_text(self) -> str:
@@ -95,7 +104,7 @@ class Loosener:
     def _is_named_for(self, variable: str, at: Pointer) -> bool:
         said, name = words(variable), name_at(at)
         if not is_id(name):
-            return bool(name) and said[-len(name) :] == name
+            return bool(name) and name in (said[-len(name) :], said[:-1] if is_id(said) else None)
         return set(_kind_of_id(at)) <= set(said)
 
     def _labelled(self, values: Sequence[Any], at: Pointer, *, in_list: bool) -> str:
@@ -194,6 +203,12 @@ def _kind_of_id(at: Pointer) -> Words:
     """`owner` for `owner_id` and for `owner.id`. Nothing for the id of the answer's own record."""
     names = [words(key) for key in at if isinstance(key, str)]
     return names[-1][:-1] or (unwrapped(names[-2]) if names[1:] else ())
+
+
+def _names_a_person(at: Pointer) -> bool:
+    """`owner` and `created_by`, but not `members`, which may be their number."""
+    key, name = next((key for key in reversed(at) if isinstance(key, str)), ""), name_at(at)
+    return not _PERSONS.isdisjoint(name[-1:]) and (not key.endswith("s") or isinstance(at[-1], int))
 
 
 def _depends_on_the_clock(name: Words) -> bool:

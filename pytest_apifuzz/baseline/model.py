@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl
 
 from pytest_apifuzz.generate.fields import fields_of
-from pytest_apifuzz.model.case import Case, leaves, spell
+from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.scenario.model import Identity, JsonBody, Step
 from pytest_apifuzz.scenario.templates import expressions, write_text
 from pytest_apifuzz.spec.model import SAFE_METHODS, Operation
@@ -22,7 +22,9 @@ USERS: dict[Identity, str] = {
     "anonymous": "a stranger",
     "wrong": "a user with wrong credentials",
 }
-Trait = Literal["asks", "open", "settable", "map", "page", "whole-list", "inner-page", "common-name", "lends"]
+Trait = Literal[
+    "asks", "open", "settable", "map", "page", "whole-list", "inner-page", "full-page", "common-name", "lends", "stays"
+]
 """What only the document or the exploration could know about a step. `docs/baseline.md` explains each."""
 
 
@@ -42,11 +44,15 @@ class RecordedStep:
         return self.step.method not in SAFE_METHODS and "asks" not in self.traits
 
     @property
-    def input_names(self) -> list[str]:
-        """Those in its query, and in its body if that is JSON."""
+    def inputs(self) -> list[tuple[Pointer, Any]]:
+        """Those in its query, and in its body if that is JSON. Variables are not filled in."""
         query = parse_qsl(write_text(self.step.target).partition("?")[2], keep_blank_values=True)
         body = self.step.body.value if isinstance(self.step.body, JsonBody) else None
-        return [*(name for name, _ in query), *(spell(at) for at, _ in leaves(body) if at)]
+        return [*(((name,), value) for name, value in query), *(pair for pair in leaves(body) if pair[0])]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [spell(at) for at, _ in self.inputs]
 
     @cached_property
     def needs(self) -> list[str]:

@@ -37,7 +37,7 @@ def is_order_promised(exchange: Exchange, description: str, runs: Sequence[Seque
     places = [at for at, _ in leaves(runs[0][0]) if at and 0 not in at]
     if field := said - lists.ASCENDING - lists.DESCENDING:
         named = [at for at in places if field <= set(name_at(at)) or set(name_at(at) or "?") == field]
-        return bool(named) and _decides(min(named, key=lambda at: (len(at), len(name_at(at)))), runs)
+        return bool(named) and _is_sorted_by(min(named, key=lambda at: (len(at), len(name_at(at)))), runs)
     if not said and not lists.SAYS_DEFAULT_ORDER.search(description):
         return False
     times = [at for at in places if is_date(dig(runs[0][0], at)) and words("created")[0] in name_at(at)]
@@ -45,6 +45,19 @@ def is_order_promised(exchange: Exchange, description: str, runs: Sequence[Seque
     # Items that were made in one second may tie, unless their ids show that the newest still comes first.
     is_newest_first = all(type(key) is int for key in ids) and ids == sorted(ids, reverse=True)
     return is_newest_first or all(_decides(at, runs) for at in times)
+
+
+def _is_sorted_by(place: Pointer, runs: Sequence[Sequence[Any]]) -> bool:
+    """A server may ignore an order that it does not know."""
+
+    def rank(value: Any) -> tuple[float, str]:
+        try:
+            return float(value), ""
+        except (TypeError, ValueError):
+            return 0, str(value).lower()
+
+    columns = [[rank(dig(item, place)) for item in items] for items in runs]
+    return _decides(place, runs) and all(sorted(column) in (column, column[::-1]) for column in columns)
 
 
 def _decides(place: Pointer, runs: Sequence[Sequence[Any]]) -> bool:

@@ -144,7 +144,7 @@ class Player:
             raise RunStopped(f"cannot reach {exchange.request.base}: {why}")
         if one.writes and response.ok:
             self._note_if_undo(exchange)
-        if response.status == 201 and not one.undo and not _path_variables(one.step):
+        if response.ok and "stays" in one.traits:
             self._server.leftovers.append(f"{one.operation}: {Undeleted.NO_WAY}")
 
     def _value(self, variable: Any) -> Any:

@@ -76,7 +76,8 @@ def _shows_more(new: RecordedScenario, old: RecordedScenario) -> bool:
         return [one.answer.get("ignore") for one in scenario.steps]
 
     def names(scenario: RecordedScenario) -> set[object]:
-        return {(one.operation, name) for one in scenario.all_steps for name in (None, *one.input_names)}
+        inputs = {(one.operation, name) for one in scenario.steps for name in one.input_names}
+        return {*inputs, *(one.operation for one in scenario.all_steps)}
 
     return not names(new) <= names(old) or (ignored(new) != ignored(old) and len(new.steps) == len(old.steps))
 

@@ -50,7 +50,7 @@ def scenario_of(
             steps[one],
             one.response.status,
             undo=tuple(replace(steps[step], wait=0) for step in undos[one]),
-            traits=(*_traits(one, chain, memory, traits.get(one.case)),),
+            traits=(*_traits(one, chain, memory, traits.get(one.case)), *_if_it_stays(one, undos[one], memory)),
         )
         for one in chain
     )
@@ -109,6 +109,12 @@ def _undo(write: Played, chain: Sequence[Played], memory: Memory) -> list[Played
     return unsent if all(only_asks(step.case.operation) for step in unsent[:-1]) else []
 
 
+def _if_it_stays(write: Played, undo: Sequence[Played], memory: Memory) -> Iterator[Trait]:
+    """What is made beneath a parent goes with that."""
+    if not undo and memory.created(write) and not any(ref.ours for at, ref in refs(write.case) if at[0] == "path"):
+        yield "stays"
+
+
 def _is_safe_key(key: Ref) -> bool:
     return key.selector.source != "request" or is_ours(key.case.get(key.selector.pointer))
 
@@ -146,7 +152,7 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
         raise Unfit  # With more data, there is such a page.
     if not played.succeeded:
         return
-    if not _is_about_ours(played):
+    if not _is_about_ours(played, memory):
         yield "open"
         if any(memory.routes.at(shape(operation), method) for method in ("PUT", "PATCH")):
             yield "settable"
@@ -158,11 +164,12 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
         yield "page"
 
 
-def _is_about_ours(read: Played) -> bool:
+def _is_about_ours(read: Played, memory: Memory) -> bool:
     link = read.case.get(ADDRESS)
     if isinstance(link, Ref):
-        return not only_asks(link.case.operation) or _is_about_ours(read.needs[link.case])
-    made = subject(read.case)
+        return not only_asks(link.case.operation) or _is_about_ours(read.needs[link.case], memory)
+    # An optional input that names one of ours is a filter, which the server may ignore.
+    made = subject(read.case) if subject(memory.successes.get(read.case.operation, read).case) else None
     return bool(made and not only_asks(made.operation)) or any(
         ref.ours for at, ref in refs(read.case) if at[0] == "path"
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import Any
 
+from pytest_apifuzz.baseline.keys import NOBODYS_NUMBER, Keys
 from pytest_apifuzz.baseline.loosening import is_about_now
 from pytest_apifuzz.generate.builder import conforms
 from pytest_apifuzz.generate.fields import Field, apply
@@ -14,7 +15,6 @@ from pytest_apifuzz.generate.mutations import is_integer, numeric, textual
 from pytest_apifuzz.generate.scalars import nearest_number
 from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS
 from pytest_apifuzz.generate.variants import alternative
-from pytest_apifuzz.lexicon import ISSUED_KEYS, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change
 from pytest_apifuzz.model.refs import Ref, substitute
 from pytest_apifuzz.scenario.model import Unique
@@ -25,33 +25,33 @@ _TAKEN = {
     **{"extra-property": 1, "left-out": 1},
 }
 """How many changes each operator makes to a field, the most telling operators first."""
-_OPERATORS = {operator.name: operator for operator in BUILT_IN_OPERATORS}
-_NOBODYS_NUMBER = 2_000_000_011
-"""No record has it yet, and a column of 32 bits can hold it."""
+OPERATORS = {operator.name: operator for operator in BUILT_IN_OPERATORS}
 _PRIMES = (7, 3, 11, 5, 13, 17)
 _FAR, _LONGEST_TEXT = 1_000_001, 1_100
 
 
-def changes(fields: Sequence[Field], case: Case, accepts: Callable[[Change], bool]) -> Iterator[Change]:
+def changes(fields: Sequence[Field], case: Case, keys: Keys, accepts: Callable[[Change], bool]) -> Iterator[Change]:
     for field, prime in zip(fields, cycle(_PRIMES)):
-        yield from _telling(field, case.get(field.pointer), prime)
+        yield from _telling(field, case.get(field.pointer), prime, keys)
     for name, count in _TAKEN.items():
         if name == "null":
-            yield from _limits(fields, case, accepts)
+            yield from _limits([one for one in fields if not _is_key(one, case.get(one.pointer), keys)], case, accepts)
         for field in fields:
             if field.pointer[0] != "path" or name == "wrong-type":
-                yield from islice(_OPERATORS[name](field, case.get(field.pointer)), count)
+                yield from islice(OPERATORS[name](field, case.get(field.pointer)), count)
 
 
-def with_telling_numbers(steps: Sequence[Case], fields_of: Callable[[Case], Sequence[Field]]) -> dict[Case, Case]:
+def with_telling_numbers(
+    steps: Sequence[Case], fields_of: Callable[[Case], Sequence[Field]], keys: Keys
+) -> dict[Case, Case]:
     """What replaces each step, so that no two numbers in them are the same. Nothing if they have no numbers."""
     swaps: dict[Case, Case] = {}
     primes, has_numbers = cycle(_PRIMES), False
     for step in steps:
         new = substitute(step, swaps)
         for field in fields_of(step):
-            if type(now := step.get(field.pointer)) in (int, float, dict) and not _is_key(field, now):
-                for change in _telling(field, now, next(primes)):
+            if type(now := step.get(field.pointer)) in (int, float, dict) and not _is_key(field, now, keys):
+                for change in _telling(field, now, next(primes), keys):
                     new, has_numbers = apply(new, change), True
         swaps[step] = new
     return swaps if has_numbers else {}
@@ -61,16 +61,16 @@ def _change(field: Field, value: Any, ending: str, operator: str) -> Change:
     return Change(field.pointer, value, operator, f"{field.label} {ending}", breaks_schema=False, kind=ending)
 
 
-def _is_key(field: Field, current: Any) -> bool:
-    return isinstance(current, Ref) or field.pointer[0] == "path" or not ISSUED_KEYS.isdisjoint(words(field.name)[-1:])
+def _is_key(field: Field, current: Any, keys: Keys) -> bool:
+    return isinstance(current, Ref) or keys.holds_one(field.pointer, is_number=bool(numeric(field)))
 
 
-def _telling(field: Field, current: Any, prime: int) -> Iterator[Change]:
+def _telling(field: Field, current: Any, prime: int, keys: Keys) -> Iterator[Change]:
     """Values that show what the server does with them: 1 hides a multiplication, and "abc" a change of case."""
     number, unique = numeric(field), field.unique()
-    if _is_key(field, current):
-        if current is not ABSENT and (number or unique):
-            yield _change(field, _NOBODYS_NUMBER if number else unique, "names nothing that exists", "no-such-key")
+    if _is_key(field, current, keys):
+        if number or (unique and current is not ABSENT):
+            yield _change(field, NOBODYS_NUMBER if number else unique, "names nothing that exists", "no-such-key")
     elif number:
         value = nearest_number(number, is_integer(number), prime if is_integer(number) else prime + 0.255)
         yield replace(_change(field, value, f"is {value}", "telling"), kind="has another number")
@@ -78,6 +78,8 @@ def _telling(field: Field, current: Any, prime: int) -> Iterator[Change]:
         yield _change(field, (current if isinstance(current, dict) else {}) | members, "has members of ours", "telling")
     elif _is_plain_text(field, unique) and unique:
         yield _change(field, replace(unique, prefix=" Ab ", suffix=" "), "has capitals and spaces", "telling")
+    elif field.pointer[0] == "header" and textual(field):
+        yield _change(field, "abc", 'is "abc"', "word")
 
 
 def _members_for(field: Field, prime: int) -> dict[str, Any]:
@@ -98,8 +100,6 @@ def _limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], boo
     """The last accepted and the first refused value on each side. The document may not know of a limit."""
     for field in fields:
         number, unique = numeric(field), field.unique()
-        if _is_key(field, case.get(field.pointer)):
-            continue
         if number:
             usual = case.get(field.pointer)
             usual = usual if type(usual) is int else int(nearest_number(number, True, 1))
@@ -107,8 +107,8 @@ def _limits(fields: Sequence[Field], case: Case, accepts: Callable[[Change], boo
                 number.flat.get(bound, number.flat.get(f"exclusive{bound.title()}")) for bound in ("minimum", "maximum")
             )
             ends = (
-                (-1 if low is None or low < -_NOBODYS_NUMBER else int(low) - 1),
-                (_FAR if high is None or high > _NOBODYS_NUMBER else int(high) + 1),
+                (-1 if low is None or low < -NOBODYS_NUMBER else int(low) - 1),
+                (_FAR if high is None or high > NOBODYS_NUMBER else int(high) + 1),
             )
             yield from _between(usual, ends, _numbers(field), accepts)
         elif unique and _is_plain_text(field, unique):

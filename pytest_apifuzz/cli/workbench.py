@@ -55,9 +55,8 @@ def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bo
 
 def _add_findings(catalog: Catalog, folder: Path) -> Iterator[str]:
     """Nobody named these files, so a broken one does not keep the page from opening. Yields what is wrong with it."""
-    for file in (
-        file for kind in ("changes", "bugs") for one in sorted(folder.glob(f"**/{kind}")) for file in files.find(one)
-    ):
+    folders = [one for kind in ("changes", "bugs") for one in sorted(folder.glob(f"**/{kind}")) if one.is_dir()]
+    for file in (file for one in folders for file in files.find(one)):
         try:
             catalog.add(file)
         except UsageError as error:

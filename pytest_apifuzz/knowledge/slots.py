@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from pytest_apifuzz.generate.fields import Field
-from pytest_apifuzz.knowledge.routes import Shape, noun, positions, shape
+from pytest_apifuzz.knowledge.routes import Shape, acted_on, deletes, noun, positions, shape
 from pytest_apifuzz.lexicon import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, words
 from pytest_apifuzz.lexicon.sentences import NO_HINT
 from pytest_apifuzz.model.case import Case, Pointer, dig
@@ -98,7 +98,8 @@ def slot_for(
         context = noun(collection, besides=name.words if name.key is None else ()) or noun(collection)
     else:
         parents = [unwrapped(words(key)) for key in field.pointer[1:] if isinstance(key, str)][:-1]
-        context = next(filter(None, reversed(parents)), noun(shape(operation)))
+        about = acted_on(operation) if deletes(operation) and not operation.path_names else noun(shape(operation))
+        context = next(filter(None, reversed(parents)), about)
         *_, before, last = ("", *shape(operation))
         if not parents and is_id_list(name, field.pointer) and before.endswith("s") and not last.endswith(("s", "}")):
             context = noun((before,))  # the `ids` of /pets/archive are those of pets

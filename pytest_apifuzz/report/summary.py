@@ -25,7 +25,7 @@ def summary_lines(results: Results, settings: Settings, width: int = 120) -> lis
     """Lines that hold something to copy are left whole; the others are cut to `width`."""
     lines = [*_causes(results, width), count_of_findings(results), "", count_of_operations(results)]
     lines = [] if results.only_compares else [*lines, *_coverage(results), *_unreached(results), ""]
-    lines += _baseline(results)
+    lines += _baseline(results, width)
     lines = [shorten(printable(line), width) for line in lines]
     return lines + [printable(line) for line in _advice(results, settings)]
 
@@ -52,12 +52,14 @@ def count_of_baseline(results: Results) -> str:
     return f"Baseline: {changes} in {whole}"
 
 
-def _baseline(results: Results) -> Iterator[str]:
+def _baseline(results: Results, width: int) -> Iterator[str]:
     if not results.baseline:
         return
     causes = by_cause(results.changes)
     yield count_of_baseline(results)
-    yield from (f"  {cause.example.kind:10}{cause.title}" for cause in causes[:_MOST_CAUSES])
+    for cause in causes[:_MOST_CAUSES]:
+        title = textwrap.wrap(printable(cause.title), width - 12, max_lines=3, break_on_hyphens=False)
+        yield from (f"  {'' if number else cause.example.kind:10}{line}" for number, line in enumerate(title))
     if causes[_MOST_CAUSES:]:
         yield f"  and {len(causes) - _MOST_CAUSES:,} more, in report.json"
     if lacking := sorted(results.unrecorded):

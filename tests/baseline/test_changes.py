@@ -33,10 +33,10 @@ def recorded(gate):
         ("access", "breaking: the second user can now read GET /items/{id}"),
         ("broken", "breaking: PATCH /items/{id} no longer succeeds: it answers 405, not 204"),
         ("header", "breaking: POST /items: the header `location` is gone"),
-        ("wipe", 'breaking: GET /items*: `note` is now "", not *'),
-        ("filter", "breaking: GET /items: `items` has an item that it did not have"),
-        ("order", "breaking: GET /items: `items` has other items, or another order"),
-        ("paging", "breaking: GET /items: `items` has other items, or another order"),
+        ("wipe", 'breaking: GET /items*: after PATCH /items/{id}, `note` is now "", not *'),
+        ("filter", 'breaking: GET /items: when "sold" is *, `items` has an item that it did not have'),
+        ("order", 'breaking: GET /items: when "sort" is *, `items` has other items, or another order'),
+        ("paging", "breaking: GET /items: on a small page, `items` has other items, or another order"),
     ],
 )
 def test_a_change_is_told_by_its_cause(recorded, change, title):

@@ -45,9 +45,7 @@ def test_what_an_exclusion_keeps_out_is_told_apart_from_what_is_unstable(gate):
     service.on("GET /ping", lambda call: {"up": True})
     gate.record(service, "--apifuzz-exclude=^/status$")  # A router may take /status/ for that.
     assert not gate.report()["baseline"]["operations"]["GET /status/"]["unstable"]
-    assert (
-        "GET /status/: 1 scenario not recorded: `exclude` or `read-only` forbids GET /status/" in gate.report()["notes"]
-    )
+    assert "scenarios not recorded: `exclude` or `read-only` forbids GET /status/" in gate.report()["notes"][-1]
 
 
 def test_secrets_stay_out_of_files_and_reports(gate):

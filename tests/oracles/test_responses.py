@@ -128,7 +128,7 @@ def test_a_routers_page_is_not_the_documented_404():
     page = answer(404, b"<p>", "text/html")
     assert oracles(found, page, {"path": {"p": "word"}}) == []
     assert oracles(found, page, {"path": {"p": 7}}) == ["content-type"]
-    assert oracles(found, page, {"path": {"p": Exact("1e999")}}) == []
+    assert oracles(found, page, {"path": {"p": Exact("1.0e999")}}) == []
 
 
 def test_a_router_need_not_know_a_formats_rare_spellings():
