@@ -9,12 +9,13 @@ from datetime import date, timedelta
 
 from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.baseline.loosening import is_about_now
+from pytest_apifuzz.baseline.runs import inputs_of, outer_lists
 from pytest_apifuzz.baseline.scripting import is_page
 from pytest_apifuzz.engine.server.settling import NO_CACHE
 from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import only_asks
-from pytest_apifuzz.lexicon import is_date
+from pytest_apifuzz.lexicon import is_date, lists
 from pytest_apifuzz.lexicon.secret_names import looks_random
 from pytest_apifuzz.model.case import ABSENT, Case, Exact, Verbatim, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, refs
@@ -63,6 +64,7 @@ class Captures:
             else:  # Each read is a scenario of its own, and they share the items.
                 writes = [one for one in sent if not only_asks(one.case.operation) and one.succeeded]
                 reads = [one for one in sent if one.case.operation is operation and not _is_later_page(one)]
+                reads = [one for one in reads if not _may_be_unsorted(one, reads)]
                 chains = [_with_needs([*writes, read]) for read in reads if writes and writes[-1].number < read.number]
             yield from (chain for chain in chains if any(one.case.operation is operation for one in chain))
 
@@ -89,6 +91,16 @@ def _with_needs(sent: Sequence[Played]) -> Chain:
 def _is_later_page(read: Played) -> bool:
     """How many pages there are depends on the server's other data."""
     return is_page(read.case) or _follows_a_page(read)
+
+
+def _may_be_unsorted(read: Played, reads: Sequence[Played]) -> bool:
+    """It asks for an order and gets the usual one, so the server may have ignored that input."""
+
+    def asks_for_order(one: Played) -> bool:
+        return any(not lists.DIRECTIONS.isdisjoint(name) for name, _ in inputs_of(one.exchange))
+
+    usual = ([*outer_lists(one.response.json)] for one in reads if not asks_for_order(one))
+    return asks_for_order(read) and [*outer_lists(read.response.json)] in usual
 
 
 def _follows_a_page(played: Played) -> bool:

@@ -131,6 +131,8 @@ def _of_status(run: ScenarioRun, one: Difference, failure: str) -> tuple[str, st
             title = f"{label} now {verb} a request: it answers {now}"
         elif _CLAUSE.match(scenario.name):
             title = f"{label} now {verb} a request in which {scenario.name}"
+        elif scenario.name.startswith("after "):
+            title = f"{scenario.name}, {label} now answers {now}"
         else:
             title = f"{label} now {verb} this: {scenario.name}"
     return title, title

@@ -20,14 +20,14 @@ from pytest_apifuzz.engine.resource import Resource
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, apply
 from pytest_apifuzz.knowledge.addressing import subject
-from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.knowledge.routes import only_asks, shape
 from pytest_apifuzz.knowledge.variations import preludes
 from pytest_apifuzz.model.case import ABSENT, Case, Change
 from pytest_apifuzz.model.refs import Played, ancestry, prerequisites, substitute
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.spec.model import Operation
 
-_MOST_FIELDS, _MOST_VARIANTS, _MOST_PRELUDES, _MOST_DEPENDANTS = 24, 60, 3, 2
+_MOST_FIELDS, _MOST_VARIANTS, _MOST_PRELUDES, _MOST_DEPENDANTS = 24, 60, 3, 3
 _MERGED = ("null", "empty", "limit", "telling", "left-out", "several-items")
 """Where a write accepts such a change to several fields, one request shows them all."""
 _MERGED_REFUSALS = ("wrong-type", "null")
@@ -130,7 +130,8 @@ class _Exploration:
         """A read may count what refers to its resource. A delete may take that with it, or be refused."""
         memory = self._probe.memory
         for made in some(resource.create) if resource.role in ("read", "delete") else ():
-            makers = [one for one in memory.creates_that_need(made.operation) if one is not made.operation]
+            own = shape(made.operation), shape(base.operation)
+            makers = [one for one in memory.creates_that_need(made.operation) if shape(one) not in own]
             for maker in islice(filter(self._probe.reach, makers), _MOST_DEPENDANTS):
                 recipe = memory.recipes[maker][-1]
                 if kin := {needed: made for needed in prerequisites(recipe) if needed.operation is made.operation}:

@@ -1,0 +1,74 @@
+"""A baseline of resources that refer to each other, and of searches."""
+
+import json
+from datetime import date, timedelta
+from fnmatch import fnmatchcase
+
+import pytest
+
+from pytest_apifuzz.baseline import player
+from tests.baseline.tracker import tracker
+from tests.services import TEXT, Service, Table, members
+
+_RECORDED = {}
+
+
+@pytest.fixture
+def recorded(gate):
+    if not _RECORDED:
+        assert gate.record(tracker()).ret == 0
+        _RECORDED.update(gate.files())
+    gate.restore(_RECORDED)
+    return gate
+
+
+@pytest.mark.parametrize(
+    ("change", "title"),
+    [
+        ("count", "GET /projects/{id}: `tasks` is now 0, not 1*"),
+        ("cache", 'GET /projects/{id}: the header `cache-control` is now "public", not "private"'),
+        ("birth", "* /projects/{id}: *`created_at` *"),
+        ("cascade", "after DELETE /projects/{id}, GET /tasks/{id} now answers 200, not 404"),
+        ("parent", "GET /projects/{id}/notes: when another parent has an item too, the list has an item that *"),
+        ("case", 'GET /tasks: when "q" is part of an item\'s name, in capitals, the list lacks an item that it had'),
+        ("page size", "GET /tasks: when the list has more items than its first page, the list has an item that *"),
+        ("nested filter", 'POST /tasks/search: when "task.title.any_of*" is that of an item, the list has an item *'),
+    ],
+)
+def test_a_change_is_told_by_its_cause(recorded, change, title):
+    assert recorded.check(tracker(change)).ret == pytest.ExitCode.TESTS_FAILED
+    assert any(fnmatchcase(found, f"breaking: {title}") for found in recorded.changes()), recorded.changes()
+
+
+@pytest.mark.parametrize("server", [{"user_id": 701}, {"older": 30}], ids=str)
+def test_other_ids_and_other_data_are_no_change(recorded, server):
+    service = tracker(**server)
+    before = json.dumps(service.tables)
+    recorded.check(service).assert_outcomes(passed=12)
+    assert json.dumps(service.tables) == before
+
+
+def test_a_date_that_was_sent_follows_the_year(recorded, monkeypatch):
+    class Later(date):
+        @classmethod
+        def today(cls):
+            return date.today() + timedelta(days=400)
+
+    assert "next_year" in str(recorded.files())
+    monkeypatch.setattr(player, "date", Later)
+    recorded.check(tracker()).assert_outcomes(passed=12)
+
+
+@pytest.mark.parametrize("can_delete", [True, False])
+def test_what_a_call_by_name_creates_is_deleted_or_listed(gate, can_delete):
+    service, notes = Service(), Table()
+    key = members("id", id={"type": "integer"})
+    service.on(
+        "POST /notes.create", lambda call: {"note": notes.add(text=call.body["text"])}, body=members("text", text=TEXT)
+    )
+    if can_delete:
+        service.on("POST /notes.delete", lambda call: notes.remove(call.body["id"]), body=key)
+    gate.record(service)
+    notes.clear()
+    assert gate.check(service).ret == 0
+    assert (bool(notes), bool(gate.report()["leftovers"])) == (not can_delete, not can_delete)
