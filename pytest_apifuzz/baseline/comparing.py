@@ -103,7 +103,9 @@ class _Comparison:
             yield from self._list(pattern, live or [], at, labels)
         elif isinstance(pattern, dict | list) or not self._fits(pattern, live, at, labels):
             is_retyped = expected_type(pattern, self._variables) != type_name(live) and None not in (pattern, live)
-            yield self._found("type" if is_retyped else "value", at, pattern, live)
+            yield self._found(
+                "type" if is_retyped else "value", at, placeholders.with_label_filled(pattern, labels), live
+            )
 
     def _fits(self, pattern: Any, live: Any, at: Pointer, labels: dict[str, Any]) -> bool:
         if pattern == placeholders.ITEM_COUNT:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_apifuzz.scenario.model import Expr, Text
-from pytest_apifuzz.scenario.templates import parse_text, parts_of
+from pytest_apifuzz.scenario.templates import parse_text, parts_of, write_text
 
 OTHERS = "{{ others }}"
 """As a key: there may be more keys. As the key of a list's last item: there may be items that we did not make."""
@@ -85,6 +85,14 @@ def filled(pattern: Any, variables: Mapping[str, Any]) -> Any:
         for part in parts_of(_parsed(pattern))
     ]
     return parts[0] if isinstance(_parsed(pattern), Expr) else "".join(map(as_text, parts))
+
+
+def with_label_filled(pattern: Any, labels: Mapping[str, Any]) -> Any:
+    """The value that an earlier place has given to its label, if there is one."""
+    expr = _parsed(pattern) if isinstance(pattern, str) else None
+    found = _ANY.fullmatch(expr.source) if isinstance(expr, Expr) else None
+    value = labels.get(found[3], pattern) if found else pattern
+    return write_text(value) if isinstance(value, str) and value is not pattern else value
 
 
 def as_text(value: Any) -> str:

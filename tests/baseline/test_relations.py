@@ -27,7 +27,7 @@ def recorded(gate):
     [
         ("count", "GET /projects/{id}: `tasks` is now 0, not 1*"),
         ("cache", 'GET /projects/{id}: the header `cache-control` is now "public", not "private"'),
-        ("birth", "* /projects/{id}: *`created_at` *"),
+        ("birth", '* /projects/{id}: *`created_at` is now "2*", not "2*'),
         ("cascade", "after DELETE /projects/{id}, GET /tasks/{id} now answers 200, not 404"),
         ("parent", "GET /projects/{id}/notes: when another parent has an item too, the list has an item that *"),
         ("case", 'GET /tasks: when "q" is part of an item\'s name, in capitals, the list lacks an item that it had'),
