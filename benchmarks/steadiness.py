@@ -21,8 +21,8 @@ from pathlib import Path
 from reach import TARGETS
 
 PATHS = {
-    "gitea": r"^/(user/repos|orgs(/{org}(/labels.*)?)?|repos/{owner}/{repo}(/(labels|milestones).*"
-    r"|/issues(/{index}(/(comments|labels))?|/comments/{id})?)?)$",
+    "gitea": r"^(GET /repos/{owner}/{repo}|\w+ /orgs(/{org}(/labels.*)?)?"
+    r"|\w+ /repos/{owner}/{repo}/((labels|milestones).*|issues(/{index}(/comments)?|/comments/{id})?))$",
     "prefect": "^/(flows|flow_runs|variables|artifacts|work_pools)/",
     "kinto": "^/buckets",
 }

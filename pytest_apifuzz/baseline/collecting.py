@@ -63,9 +63,11 @@ class Collector:
     ) -> None:
         if unless_like and fingerprint(steps[0]) == fingerprint(unless_like):
             return
-        played = self.play(steps) or (self.play(steps[:1]) if steps[1:] and name == SMALLEST else None)
+        played = self.play(steps)
         if played and succeeds in (None, played.succeeded):
             self.keep(name, played.chain())
+        if name == SMALLEST and name not in self.scenarios and steps[1:]:  # The bug of a read must not cost us this.
+            self.send(name, steps[:-1])
 
     def keep(self, name: str, chain: Chain, traits: Mapping[Case, Trait] = {}) -> None:
         names = (f"{name} ({number})" if number > 1 else name for number in count(1))

@@ -64,11 +64,12 @@ class _Exploration:
         plain = self._resource
         if not self._probe.reached:
             self._who_may(plain.request(), [])
+            self._without_its_resource(plain.request())
             return
         # What an update wipes, and what a read leaves out, shows only on a resource that has every field.
         full = next(iter(some(lambda: plain.another(full=True))), plain) if plain.role != "create" else plain
         base = full.request()
-        listing = ListExploration(plain, self._collector) if plain.role == "query" else None
+        listing = ListExploration(plain, self._collector, self._items_nearby) if plain.role == "query" else None
         if listing:
             base = listing.base
         elif not self._collector.accepts(base):
@@ -102,6 +103,21 @@ class _Exploration:
                 played = self._collector.play([base.sent_as(user), *(read.copy() for read in reads if user != "wrong")])
                 if played and (reached or played.response.status in (401, 403)):
                     self._collector.keep(f"sent by {name}", played.chain())
+
+    def _without_its_resource(self, base: Case) -> None:
+        """Even an operation that never succeeded is meant to refuse a key that names nothing."""
+        for field in self._resource.inputs(base, "path")[-1:]:
+            for change in variants.no_such_key(field):
+                if (played := self._collector.tried(apply(base, change))) and played.response.status in (404, 410):
+                    self._collector.keep(change.description, played.chain())
+
+    def _items_nearby(self, listing: Resource) -> list[Resource]:
+        """For a view such as `/reports/latest/count`: two of what the nearest create above its path makes."""
+        probe, mine, request = self._probe, shape(self._probe.operation), listing.request()
+        above = (one for size in range(len(mine) - 1, 0, -1) for one in probe.memory.routes.at(mine[:size], "POST"))
+        makers = (one for one in above if probe.memory.routes.may_create(one) and not one.path_names)
+        recipes = [probe.memory.recipes[one][-1] for one in islice(filter(probe.reach, makers), 1)]
+        return [Resource(probe, recipe.copy(), request, request, "query") for recipe in recipes * 2]
 
     def _states(self, resource: Resource, base: Case) -> None:
         role = resource.role

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
@@ -27,9 +27,11 @@ _WORD = "Zyxqu"
 
 
 class ListExploration:
-    def __init__(self, resource: Resource, collector: Collector) -> None:
+    def __init__(self, resource: Resource, collector: Collector, nearby: Callable[[Resource], list[Resource]]) -> None:
+        """`nearby` gives items for a list whose own kind of item is not known."""
         self._resource, self._collector = resource, collector
-        self._items, self._columns = self._sample()
+        items, self._columns = self._sample()
+        self._items = items or nearby(resource)
         self.base = self._over([item.create() for item in self._items])
         """The smallest request, after the items were made."""
         if not collector.accepts(self.base):

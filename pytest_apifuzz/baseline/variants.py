@@ -61,6 +61,11 @@ def _change(field: Field, value: Any, ending: str, operator: str) -> Change:
     return Change(field.pointer, value, operator, f"{field.label} {ending}", breaks_schema=False, kind=ending)
 
 
+def no_such_key(field: Field) -> Iterator[Change]:
+    if key := NOBODYS_NUMBER if numeric(field) else field.unique():
+        yield _change(field, key, "names nothing that exists", "no-such-key")
+
+
 def _is_key(field: Field, current: Any, keys: Keys) -> bool:
     return isinstance(current, Ref) or keys.holds_one(field.pointer, is_number=bool(numeric(field)))
 
@@ -69,8 +74,7 @@ def _telling(field: Field, current: Any, prime: int, keys: Keys) -> Iterator[Cha
     """Values that show what the server does with them: 1 hides a multiplication, and "abc" a change of case."""
     number, unique = numeric(field), field.unique()
     if _is_key(field, current, keys):
-        if number or (unique and current is not ABSENT):
-            yield _change(field, NOBODYS_NUMBER if number else unique, "names nothing that exists", "no-such-key")
+        yield from no_such_key(field) if number or current is not ABSENT else ()
     elif number:
         value = nearest_number(number, is_integer(number), prime if is_integer(number) else prime + 0.255)
         yield replace(_change(field, value, f"is {value}", "telling"), kind="has another number")

@@ -313,8 +313,8 @@ class Reacher:
                 best = played
             elif played and played.response.status == 409:
                 break  # there can be only one
-            elif played and len(group) > 1:
-                said = complaints(played)
+            elif len(group) > 1:  # One field may also have kept the request from being sent.
+                said = complaints(played) if played else ()
                 blamed = {complaint.field.pointer[:2] for complaint in said if complaint.field}
                 rest, middle = [extra for extra in group if extra.pointer[:2] not in blamed], len(group) // 2
                 groups[:0] = [rest] if len(rest) < len(group) else [group[:middle], group[middle:]]
