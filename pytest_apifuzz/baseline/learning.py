@@ -12,7 +12,7 @@ from typing import Any
 from pytest_apifuzz.baseline import placeholders
 from pytest_apifuzz.baseline.answers import body_of, header_name, is_about_other_pages, meaningful_headers
 from pytest_apifuzz.baseline.loosening import Loosener, typed
-from pytest_apifuzz.baseline.model import RecordedScenario
+from pytest_apifuzz.baseline.model import NEXT_YEAR, RecordedScenario
 from pytest_apifuzz.baseline.orders import in_steady_order, is_order_promised
 from pytest_apifuzz.baseline.placeholders import ANY_ITEMS, OTHERS, SOME_TEXT, any_of, type_name
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, id_of, inputs_of, longest_list, name_at
@@ -55,7 +55,7 @@ class _Answer:
     ) -> None:
         self._runs, self._loosener, self._sizes, self._description = runs, loosener, sizes, description
         self._exchanges, step = [run.exchanges[number] for run in runs], runs[0].scenario.all_steps[number]
-        self._succeeded = step.status < 300
+        self._step, self._succeeded = step, step.status < 300
         self._traits = step.traits if self._succeeded else ()
         self._wholes = [run.whole_list(number) for run in runs]
         self._lengths = [longest_list(exchange.response.json) for exchange in self._exchanges]
@@ -158,9 +158,15 @@ class _Answer:
         if self._counts_items(values, name):
             return placeholders.ITEM_COUNT
         is_setting = name in lists.PAGING and name not in lists.TOTALS and not {*values} & {*self._lengths} - {0}
-        # A number that a read works out from its inputs is no tally of the server's data.
-        is_result = first and self._inputs and not any(self._lengths) and fields.TALLIES.isdisjoint(name)
-        return self._loosener.value(values, at) if is_setting or is_result else typed(values)
+        return self._loosener.value(values, at) if is_setting or self._is_result(first, name) else typed(values)
+
+    def _is_result(self, number: float, name: Words) -> bool:
+        """It is worked out from the inputs, or it counts only those of our items that an input names."""
+        if not (number and self._inputs) or any(self._lengths):
+            return False
+        made, said = self._runs[0].most_of_a_kind, (*name, *words(self._step.operation))
+        is_tally = made or not fields.TALLIES.isdisjoint(said)
+        return not is_tally or (number < made and any(name != NEXT_YEAR for name in self._step.needs))
 
     def _counts_items(self, numbers: list[Any], name: Words) -> bool:
         """A filter that every item passed does not show that the total heeds it."""

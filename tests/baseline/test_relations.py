@@ -8,7 +8,7 @@ import pytest
 
 from pytest_apifuzz.baseline import player
 from tests.baseline.tracker import tracker
-from tests.services import TEXT, Service, Table, members
+from tests.services import FLAG, TEXT, Service, Table, members, resource
 
 _RECORDED = {}
 
@@ -57,6 +57,25 @@ def test_a_date_that_was_sent_follows_the_year(recorded, monkeypatch):
     assert "next_year" in str(recorded.files())
     monkeypatch.setattr(player, "date", Later)
     recorded.check(tracker()).assert_outcomes(passed=12)
+
+
+def test_a_count_is_compared_only_where_it_is_of_our_own_items(gate):
+    def counting(older, *, heeds_name=True):
+        service = resource(Service(), "/notes", notes := Table())
+        for number in range(older):
+            notes.add(name=f"older {number}")
+
+        @service.on("POST /notes/count", body=members(name=TEXT, older=FLAG))
+        def count(call):
+            found = [one for one in notes.values() if not heeds_name or call.body.get("name") in (None, one["name"])]
+            return sum(call.body.get("older") in (None, one["name"].startswith("older ")) for one in found)
+
+        return service
+
+    gate.record(counting(1), "-k", "count")
+    assert gate.check(counting(5)).ret == 0
+    gate.check(counting(0, heeds_name=False))
+    assert gate.changes()[0].endswith('when "name" is the name of an item, the answer is now 2, not 1')
 
 
 @pytest.mark.parametrize("can_delete", [True, False])
