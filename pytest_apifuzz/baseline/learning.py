@@ -23,6 +23,8 @@ from pytest_apifuzz.scenario.templates import write_text
 from pytest_apifuzz.wire.redaction import Redactor
 
 _MOST_ITEMS, _DEEPEST = 40, 12
+_OF_THE_DATA = ("etag", "last-modified", "access-control-expose-headers")
+"""The last may name a header that only a list with more pages has."""
 _LABEL = re.compile(r"(?<=\w) as id_\d+(?= \}\}$)")
 
 
@@ -79,7 +81,7 @@ class _Answer:
         expected = {}
         for name in (name for name in tables[0] if all(name in table for table in tables)):
             values, said = [table[name] for table in tables], header_name(name)
-            if is_open and (is_about_other_pages(said) or name in ("etag", "last-modified")):
+            if is_open and (is_about_other_pages(said) or name in _OF_THE_DATA):
                 continue
             if is_open and all(value.isdecimal() for value in values) and self._counts_items([*map(int, values)], said):
                 expected[name] = placeholders.ITEM_COUNT

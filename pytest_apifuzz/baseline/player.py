@@ -47,6 +47,7 @@ class _Sent:
     exchange: Exchange
     made_up: dict[str, Any]
     """The variables that got their values for this step."""
+    last_run: ScenarioRun
     undo_with: dict[str, Any] | None = None
     """The variables for its undo steps, while these are still due."""
     may_be_gone: bool = False
@@ -60,6 +61,8 @@ class Player:
         self._sent: list[_Sent] = []
         self._others: dict[str, Player] = {}
         self._refused: list[_Sent] = []
+        self._undone: set[str] = set()
+        """The operations of which something was undone."""
         self._sequence, self._has_written = "", False
 
     def play(self, scenario: RecordedScenario, *, among_others: bool = False) -> ScenarioRun:
@@ -86,6 +89,7 @@ class Player:
         while self._refused:  # What was in use may be free now, or gone with its parent.
             if why := self._undo(sent := self._refused.pop(0)):
                 self._server.leftovers.append(f"{sent.exchange.request.method} {sent.exchange.request.path}: {why}")
+                sent.last_run.litters |= sent.recorded.operation in self._undone
 
     def _make_others(self, scenario: RecordedScenario) -> None:
         """Each gets parents of its own, so that the ids of different kinds do not grow in step."""
@@ -111,6 +115,7 @@ class Player:
                 except Unsendable as error:
                     return run.skip(str(error))
             sent = self._sent[number]
+            sent.last_run = run
             run.exchanges.append(sent.exchange)
             run.variables |= sent.made_up | _saved(one.step, sent.exchange, run.variables | sent.made_up)
             response = sent.exchange.response
@@ -133,7 +138,7 @@ class Player:
         self._has_written = one.writes
         with interrupts.put_off() if one.undo else nullcontext():
             exchange = self._exchange(one.step, variables, "baseline", one.operation)
-            self._sent.append(sent := _Sent(one, key, exchange, made_up))
+            self._sent.append(sent := _Sent(one, key, exchange, made_up, run))
             # A common name that is now answered with 200 may be that of a record which was there.
             is_doubtful = "common-name" in one.traits and exchange.response.status not in (one.status, 201)
             if one.undo and exchange.response.ok and not is_doubtful:
@@ -203,6 +208,7 @@ class Player:
                 return None if is_gone else f"{step.method} {exchange.request.path} answered {exchange.response.status}"
             variables |= _saved(step, exchange, variables)
         sent.undo_with = None
+        self._undone.add(sent.recorded.operation)
         return None
 
     def _went_with_parent(self, sent: _Sent) -> bool:

@@ -17,6 +17,8 @@ from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Operation, base_path
 
+_LITTERS = "each check would leave something on the server"
+
 
 @dataclass(frozen=True)
 class Recorded:
@@ -44,11 +46,12 @@ def record(
     changed = [run.scenario for run in old if run.scenario.name not in {*kept, *(one.name for one in new)}]
     learnt, unstable = _learn(in_steady_order([*new, *changed]), operation, server, settings, among_others=True)
     # Of some things there can be only one.
-    again, unstable = _learn([run.scenario for run in unstable], operation, server, settings, among_others=False)
+    retried, skipped = [run.scenario for run in unstable if not run.skipped], [run for run in unstable if run.skipped]
+    again, unstable = _learn(retried, operation, server, settings, among_others=False)
     scenarios = {name: run.scenario for name, run in kept.items()} | {one.name: one for one in (*learnt, *again)}
     path = base_path(server.runner.transport.base)
     recording = Recording(operation.label, in_steady_order(scenarios.values()), inputs_in_document(operation), path)
-    left_out = [run for run in unstable if run.scenario.name not in scenarios and run.scenario in new]
+    left_out = [run for run in (*unstable, *skipped) if run.scenario.name not in scenarios and run.scenario in new]
     names = [run.scenario.name for run in left_out if not run.skipped]
     return Recorded(recording, names, Counter(run.skipped for run in left_out if run.skipped))
 
@@ -91,8 +94,10 @@ def _learn(
     among_others: bool,
 ) -> tuple[list[RecordedScenario], list[ScenarioRun]]:
     """The stable ones with their answers, and a run of each other. The second round has another order and more data."""
+    first = [run.skip(_LITTERS) if run.litters else run for run in _play(server, scenarios)]
+    scenarios = [run.scenario for run in first if not run.skipped]
     rounds = [
-        _play(server, scenarios),
+        [run for run in first if not run.skipped],
         _play(server, scenarios[::-1], among_others=among_others)[::-1],
         _play(server, scenarios),
     ]
@@ -110,4 +115,4 @@ def _learn(
     trials = _play(server, learnt)
     sizes = PageSizes(trials)
     stable = {run.scenario.name: run.scenario for run in trials if _holds(run, sizes, server, settings)}
-    return [*stable.values()], [run for run in rounds[0] if run.scenario.name not in stable]
+    return [*stable.values()], [run for run in first if run.scenario.name not in stable]

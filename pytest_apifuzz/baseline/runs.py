@@ -62,6 +62,8 @@ class ScenarioRun:
     """Why it says nothing about the API."""
     lacking: str | None = None
     """The variable that the next step needed, and no answer gave."""
+    litters: bool = False
+    """After it, something could not be deleted, although others of its kind could."""
 
     def skip(self, why: str) -> Self:
         self.skipped = why
@@ -114,7 +116,8 @@ class ScenarioRun:
         """A digest of the items that it has taken from the server's own data."""
         items = []
         for one, exchange in zip(self.scenario.all_steps, self.exchanges, strict=False):
-            for path in sorted({str(save.json) for save in one.step.save.values()}) if "lends" in one.traits else ():
+            paths = {save.json for save in one.step.save.values() if isinstance(save.json, str)}
+            for path in sorted(paths) if "lends" in one.traits else ():
                 if "[" in path and isinstance(exchange.response.json, dict | list):
                     found = compiled_path(path[: path.rindex("]") + 1]).match(exchange.response.json)
                     items += [item] if (item := steady_leaves(found and found.obj)) not in items else []
@@ -154,4 +157,6 @@ class PageSizes:
 
 
 def _size_asked(exchange: Exchange) -> object:
-    return exchange.operation, *(str(value) for name, value in inputs_of(exchange) if name in lists.PAGE_SIZES)
+    """Some servers cut a list only if they are asked for a page."""
+    paging = [(name, value) for name, value in inputs_of(exchange) if name in lists.PAGING]
+    return exchange.operation, *(str(value) if name in lists.PAGE_SIZES else name for name, value in paging)

@@ -144,9 +144,8 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
         return
     if not operation.safe:
         yield "asks"
-    if any(
-        ref.case is case and not ref.ours and 0 in ref.selector.pointer for one in chain for _, ref in refs(one.case)
-    ):
+    taken = (ref.selector for one in chain for _, ref in refs(one.case) if ref.case is case and not ref.ours)
+    if any(0 in selector.pointer and not selector.where for selector in taken):
         yield "lends"
     if played.response.status in NO_SUCH_PAGE and is_page(case):
         raise Unfit  # With more data, there is such a page.

@@ -78,6 +78,45 @@ def test_a_count_is_compared_only_where_it_is_of_our_own_items(gate):
     assert gate.changes()[0].endswith('when "name" is the name of an item, the answer is now 2, not 1')
 
 
+def test_a_scenario_after_which_a_parent_cannot_be_deleted_is_not_recorded(gate):
+    boxes, stamps = Table(), Table()
+    service = resource(Service(), "/boxes", boxes, skip=("delete",))
+    service.on("POST /boxes/{id}/stamps", lambda call, key: stamps.add(box=boxes[key]["id"]), creates=True)
+
+    @service.on("DELETE /boxes/{id}")
+    def delete(call, key):
+        return (409, {}) if any(stamp["box"] == key for stamp in stamps.values()) else boxes.remove(key)
+
+    gate.record(service, "--apifuzz-include=GET /boxes/")
+    assert any("would leave something on the server" in note for note in gate.report()["notes"])
+    boxes.clear()
+    assert (gate.check(service).ret, boxes) == (0, {})
+
+
+def test_a_list_that_is_cut_only_when_asked_for_a_page_may_grow(gate):
+    def labels(older):
+        table = Table()
+        service = resource(Service(), "/labels", table, skip=("list", "create"))
+        for number in range(older):
+            table.add(name=f"older {number}")
+
+        @service.on("POST /labels", body=members("name", name=TEXT), creates=True)
+        def create(call):
+            table.add(name=call.body["name"])
+            return 201, None  # So the id has to be looked up in the list.
+
+        @service.on("GET /labels", parameters=[{"name": "page", "in": "query", "schema": {"type": "integer"}}])
+        def listing(call):
+            page, rows = call.query.get("page", ""), [*table.values()]
+            shown = rows[30 * int(page) - 30 : 30 * int(page)] if page.isdecimal() and int(page) else rows
+            return 200, shown, {"Access-Control-Expose-Headers": "Link" if len(shown) < len(rows) else "ETag"}
+
+        return service
+
+    assert gate.record(labels(0), "--apifuzz-disable=invalid-accepted").ret == 0
+    gate.check(labels(80)).assert_outcomes(passed=5)
+
+
 @pytest.mark.parametrize("can_delete", [True, False])
 def test_what_a_call_by_name_creates_is_deleted_or_listed(gate, can_delete):
     service, notes = Service(), Table()
