@@ -11,7 +11,7 @@ from pytest_apifuzz.baseline.comparing import Difference, differences
 from pytest_apifuzz.baseline.model import Recording
 from pytest_apifuzz.baseline.player import Server
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun
-from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
+from pytest_apifuzz.settings import Settings
 
 _MOST_CHANGES, _TRIES_PER_CAUSE = 40, 3
 
@@ -63,5 +63,4 @@ def check(recording: Recording, server: Server, settings: Settings) -> Compariso
 def _pause(run: ScenarioRun, found: list[Difference], server: Server, settings: Settings) -> float:
     steps = run.scenario.all_steps
     may_lag = any(one.kind not in ("gone", "new", "type") and not steps[one.number].writes for one in found)
-    usual = 0 if server.runner.transport.in_process else DEFAULT_SETTLE
-    return may_lag * (usual if settings.settle is None else settings.settle)
+    return may_lag * server.settle(settings)

@@ -20,6 +20,7 @@ from pytest_apifuzz.scenario.model import Configured, Exchange, Expr, Step, Uniq
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.scenario.runner import Runner, saved_value
 from pytest_apifuzz.scenario.templates import parts_of
+from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
 from pytest_apifuzz.wire import interrupts
 
 
@@ -33,6 +34,11 @@ class Server:
     is_shared: bool = False
     """Other workers write to it meanwhile."""
     leftovers: list[str] = field(default_factory=list)
+
+    def settle(self, settings: Settings) -> float:
+        """The seconds that a write may take to become visible."""
+        usual = 0 if self.runner.transport.in_process else DEFAULT_SETTLE
+        return usual if settings.settle is None else settings.settle
 
     @contextmanager
     def player(self, pause: float = 0) -> Iterator[Player]:

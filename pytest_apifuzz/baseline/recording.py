@@ -11,9 +11,10 @@ from pytest_apifuzz.baseline.comparing import differences
 from pytest_apifuzz.baseline.learning import learn
 from pytest_apifuzz.baseline.model import RecordedScenario, Recording, inputs_in_document
 from pytest_apifuzz.baseline.player import Server
-from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun
+from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, inputs_of, outer_lists
 from pytest_apifuzz.baseline.sparing import without_findings
 from pytest_apifuzz.engine.results import Finding
+from pytest_apifuzz.lexicon import lists
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Operation, base_path
 
@@ -63,9 +64,20 @@ def in_steady_order(scenarios: Iterable[RecordedScenario]) -> tuple[RecordedScen
     return tuple(sorted(by_name, key=lambda one: setups.index(one.setup_keys)))
 
 
-def _play(server: Server, scenarios: Sequence[RecordedScenario], *, among_others: bool = False) -> list[ScenarioRun]:
-    with server.player() as player:
+def _play(
+    server: Server, scenarios: Sequence[RecordedScenario], *, among_others: bool = False, pause: float = 0
+) -> list[ScenarioRun]:
+    with server.player(pause) as player:
         return [player.play(scenario, among_others=among_others) for scenario in scenarios]
+
+
+def _finds_nothing(run: ScenarioRun) -> bool:
+    """It has made items, and a search with a text has an empty list for an answer."""
+    step, last = run.scenario.steps[0], run.exchanges[-1] if run.is_complete else None
+    if not last or step.writes or run.scenario.steps[1:] or not (run.most_of_a_kind and last.response.ok):
+        return False
+    has_text = any(isinstance(value, str) and name not in lists.PAGING for name, value in inputs_of(last))
+    return has_text and [] in outer_lists(last.response.json)
 
 
 def _holds(run: ScenarioRun, sizes: PageSizes, server: Server, settings: Settings) -> bool:
@@ -99,7 +111,8 @@ def _learn(
     rounds = [
         [run for run in first if not run.skipped],
         _play(server, scenarios[::-1], among_others=among_others)[::-1],
-        _play(server, scenarios),
+        # A search may be served by an index that lags. What it shows only later must not be expected to be missing.
+        _play(server, scenarios, pause=server.settle(settings) * any(map(_finds_nothing, first))),
     ]
     sizes, learnt = PageSizes(run for runs in rounds for run in runs), []
     for runs in zip(*rounds, strict=True):

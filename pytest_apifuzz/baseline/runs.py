@@ -158,5 +158,4 @@ class PageSizes:
 
 def _size_asked(exchange: Exchange) -> object:
     """Some servers cut a list only if they are asked for a page."""
-    paging = [(name, value) for name, value in inputs_of(exchange) if name in lists.PAGING]
-    return exchange.operation, *(str(value) if name in lists.PAGE_SIZES else name for name, value in paging)
+    return exchange.operation, *((name, str(value)) for name, value in inputs_of(exchange) if name in lists.PAGING)

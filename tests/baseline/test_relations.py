@@ -108,13 +108,33 @@ def test_a_list_that_is_cut_only_when_asked_for_a_page_may_grow(gate):
         @service.on("GET /labels", parameters=[{"name": "page", "in": "query", "schema": {"type": "integer"}}])
         def listing(call):
             page, rows = call.query.get("page", ""), [*table.values()]
-            shown = rows[30 * int(page) - 30 : 30 * int(page)] if page.isdecimal() and int(page) else rows
+            shown = rows[30 * max(int(page) - 1, 0) :][:30] if page.isdecimal() else rows
             return 200, shown, {"Access-Control-Expose-Headers": "Link" if len(shown) < len(rows) else "ETag"}
 
         return service
 
     assert gate.record(labels(0), "--apifuzz-disable=invalid-accepted").ret == 0
     gate.check(labels(80)).assert_outcomes(passed=5)
+
+
+def test_what_a_search_finds_only_after_a_while_is_not_expected_to_be_missing(gate, monkeypatch):
+    def notes(is_indexed):
+        service = resource(Service(), "/notes", table := Table(), skip=("list",))
+        service.table = table
+
+        @service.on("GET /notes", parameters=[{"name": "q", "in": "query", "schema": TEXT}])
+        def listing(call):
+            q = call.query.get("q")
+            return [note for note in table.values() if not q or (is_indexed(note) and q in note["name"])]
+
+        return service
+
+    indexed = set()
+    service = notes(lambda note: note["id"] in indexed)
+    monkeypatch.setattr(player.Runner, "pause", lambda self, seconds: indexed.update(service.table))
+    gate.record(service, "--apifuzz-include=GET /notes$", "--apifuzz-settle=0.01", "--apifuzz-phases=reach")
+    assert "is the name of an item" in str(gate.files())
+    gate.check(notes(lambda note: True)).assert_outcomes(passed=1)
 
 
 @pytest.mark.parametrize("can_delete", [True, False])
