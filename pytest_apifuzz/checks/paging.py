@@ -129,7 +129,7 @@ def _of_pages(resource: Resource, trial: Trial, pages: Pages, creates: list[Case
     if missing or (whole.pages[1:] and not size and rows.key):
         again = pages.walk(pages.request, pages.long_size)
         steady, reads = SameItems(rows, whole.pages, again.pages), [*whole.pages, *again.steps]
-        if not size:
+        if not size and not rows.sent:
             yield list_plan(creates, reads, steady & Repeats(rows, again.pages), "an item is on two pages")
         if missing and again.end is not None:
             # A server may keep only the latest few.

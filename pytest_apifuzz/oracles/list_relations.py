@@ -73,7 +73,12 @@ class Repeats(_AboutPages):
     """The pages show an item twice."""
 
     def compare(self, answers: Answers) -> bool:
-        keys = self.rows.keys(answers, self.pages)
+        # A name that the create sent tells our own items apart, but other items may share theirs.
+        keys = (
+            [*map(repr, self.rows.items(answers, self.pages))]
+            if self.rows.sent
+            else self.rows.keys(answers, self.pages)
+        )
         return len(set(keys)) < len(keys)
 
 
