@@ -14,16 +14,17 @@ from pytest_apifuzz.baseline import SMALLEST, variants
 from pytest_apifuzz.baseline.captures import Captures
 from pytest_apifuzz.baseline.collecting import Collector, some
 from pytest_apifuzz.baseline.model import USERS, RecordedScenario
+from pytest_apifuzz.baseline.runs import name_at
 from pytest_apifuzz.baseline.searching import ListExploration
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource
 from pytest_apifuzz.errors import DocumentDefect
-from pytest_apifuzz.generate.fields import Field, apply
+from pytest_apifuzz.generate.fields import Field, apply, label_of
 from pytest_apifuzz.knowledge.addressing import subject
 from pytest_apifuzz.knowledge.routes import only_asks, shape
 from pytest_apifuzz.knowledge.variations import preludes
 from pytest_apifuzz.model.case import ABSENT, Case, Change
-from pytest_apifuzz.model.refs import Played, ancestry, prerequisites, substitute
+from pytest_apifuzz.model.refs import Played, ancestry, prerequisites, refs, substitute, unique_places
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.spec.model import Operation
 
@@ -81,6 +82,7 @@ class _Exploration:
         self._states(full, base)
         self._as_clients_do(full, base)
         self._with_dependants(full, base)
+        self._on_items_nearby(plain, base)
         self._variants(full, base)
         if listing:
             listing.run(_MOST_FIELDS)
@@ -118,6 +120,17 @@ class _Exploration:
         makers = (one for one in above if probe.memory.routes.may_create(one) and not one.path_names)
         recipes = [probe.memory.recipes[one][-1] for one in islice(filter(probe.reach, makers), 1)]
         return [Resource(probe, recipe.copy(), request, request, "query") for recipe in recipes * 2]
+
+    def _on_items_nearby(self, resource: Resource, base: Case) -> None:
+        """An action such as `/locks/acquire` may succeed for any name, and do something only for one that exists."""
+        is_loose = resource.role == "action" and not any(refs(base))
+        items = self._items_nearby(resource) if is_loose else []
+        for place in some(items[0].name) if items else ():
+            name = items[0].sent_by(items[0].create(), place)
+            for at in (at for at in unique_places(base) if name_at(at) == name_at(place)):
+                action = replace(base.set(at, name), after=tuple(item.create() for item in items))
+                reads = [read for item in items for read in some(item.read)]
+                self._collector.send(f"{label_of(at)} names something that exists", [action, *reads])
 
     def _states(self, resource: Resource, base: Case) -> None:
         role = resource.role

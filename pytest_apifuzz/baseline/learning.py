@@ -29,10 +29,15 @@ _LABEL = re.compile(r"(?<=\w) as id_\d+(?= \}\}$)")
 
 
 def learn(
-    runs: Sequence[ScenarioRun], sizes: PageSizes, redactor: Redactor, volatile: Collection[str], description: str
+    runs: Sequence[ScenarioRun],
+    sizes: PageSizes,
+    redactor: Redactor,
+    volatile: Collection[str],
+    description: str,
+    varying: set[Words],
 ) -> RecordedScenario:
     """The runs are complete, and agree in their statuses. `description` is that of the operation."""
-    scenario, loosener, steps = runs[0].scenario, Loosener(runs), []
+    scenario, loosener, steps = runs[0].scenario, Loosener(runs, varying), []
     for number, one in enumerate(scenario.steps, len(scenario.setup)):
         loosener.go_to(number)
         answer = _Answer(runs, number, loosener, sizes, description).expected(redactor, volatile)
@@ -164,11 +169,11 @@ class _Answer:
 
     def _is_result(self, number: float, name: Words) -> bool:
         """It is worked out from the inputs, or it counts only those of our items that an input names."""
-        if not (number and self._inputs) or any(self._lengths):
+        if not (self._inputs if number else self._inputs[1:]) or any(self._lengths):
             return False
         made, said = self._runs[0].most_of_a_kind, (*name, *words(self._step.operation))
         is_tally = made or not fields.TALLIES.isdisjoint(said)
-        return not is_tally or (number < made and any(name != NEXT_YEAR for name in self._step.needs))
+        return bool(number and not is_tally) or (number < made and any(name != NEXT_YEAR for name in self._step.needs))
 
     def _counts_items(self, numbers: list[Any], name: Words) -> bool:
         """A filter that every item passed does not show that the total heeds it."""

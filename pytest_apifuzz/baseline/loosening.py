@@ -34,8 +34,9 @@ _Piece = str | Expr
 class Loosener:
     """For the answers of one scenario, in order."""
 
-    def __init__(self, runs: Sequence[ScenarioRun]) -> None:
-        self._runs, self._scenario = runs, runs[0].scenario
+    def __init__(self, runs: Sequence[ScenarioRun], varying: set[Words]) -> None:
+        """`varying` has the names of the numbers that differed in some scenario. It gets those that differ here."""
+        self._runs, self._scenario, self._varying = runs, runs[0].scenario, varying
         self._labels: dict[object, str] = {}
         self._just_saved: set[str] = set()
         self._number = 0
@@ -52,6 +53,10 @@ class Loosener:
                 return write_text(Expr(variable))
             self._just_saved.remove(variable)  # Here it comes from, so it would match anything.
             return typed(values)
+        if name and all(type_name(value) == "number" for value in values) and not is_id(name):
+            self._varying.update([] if is_steady else [name])
+            if name in self._varying and not _names_a_person(at):
+                return typed(values)
         if is_steady and (first in (None, "") or self.was_sent(first, at)):
             return write_text(first) if isinstance(first, str) else first
         is_key = type(first) in (int, str) if is_id(name) else type(first) is int and _names_a_person(at)

@@ -14,10 +14,11 @@ from pytest_apifuzz.baseline.player import Server
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, inputs_of, outer_lists
 from pytest_apifuzz.baseline.sparing import without_findings
 from pytest_apifuzz.engine.results import Finding
-from pytest_apifuzz.lexicon import lists
+from pytest_apifuzz.lexicon import Words, fields, lists
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Operation, base_path
 
+_A_WHILE, _MOST_WAITS = 1.1, 2
 _LITTERS = "each check would leave something on the server"
 
 
@@ -80,6 +81,22 @@ def _finds_nothing(run: ScenarioRun) -> bool:
     return has_text and [] in outer_lists(last.response.json)
 
 
+def _is_as_explored(run: ScenarioRun) -> bool:
+    statuses = [one.status for one in run.scenario.all_steps]
+    return run.is_complete and [seen.response.status for seen in run.exchanges] == statuses
+
+
+def _numbers_sent(run: ScenarioRun) -> int:
+    return len({value for seen in run.exchanges for _, value in inputs_of(seen) if type(value) in (int, float)})
+
+
+def _sends_a_rate(run: ScenarioRun) -> bool:
+    """With an input such as `refill_per_second`, what a later read shows may depend on the time in between."""
+    writes = (seen for one, seen in zip(run.scenario.all_steps, run.exchanges, strict=True) if one.writes)
+    names = (name for seen in writes for name, value in inputs_of(seen) if value and type(value) in (int, float))
+    return not run.scenario.steps[-1].writes and any(not fields.SPANS_OF_TIME.isdisjoint(name) for name in names)
+
+
 def _holds(run: ScenarioRun, sizes: PageSizes, server: Server, settings: Settings) -> bool:
     return run.is_complete and not differences(run, sizes, settings, is_shared=server.is_shared)
 
@@ -114,16 +131,21 @@ def _learn(
         # A search may be served by an index that lags. What it shows only later must not be expected to be missing.
         _play(server, scenarios, pause=server.settle(settings) * any(map(_finds_nothing, first))),
     ]
-    sizes, learnt = PageSizes(run for runs in rounds for run in runs), []
-    for runs in zip(*rounds, strict=True):
-        statuses = [[seen.response.status for seen in run.exchanges] for run in runs]
-        if (
-            all(run.is_complete for run in runs)
-            and statuses == [[one.status for one in runs[0].scenario.all_steps]] * 3
-        ):
-            scenario = learn(runs, sizes, server.runner.redactor, settings.volatile_headers, operation.description)
-            if all(_holds(replace(run, scenario=scenario), sizes, server, settings) for run in runs):
-                learnt.append(scenario)
+    sizes, varying, learnt = PageSizes(run for runs in rounds for run in runs), set[Words](), []
+    agreeing = [runs for runs in zip(*rounds, strict=True) if all(map(_is_as_explored, runs))]
+
+    def expected(runs: Sequence[ScenarioRun]) -> RecordedScenario:
+        return learn(runs, sizes, server.runner.redactor, settings.volatile_headers, operation.description, varying)
+
+    # A number that differs in one scenario has only happened to agree in the others.
+    timed = sorted((runs for runs in agreeing if _sends_a_rate(runs[0])), key=lambda runs: -_numbers_sent(runs[0]))
+    later = [(runs[0], *_play(server, [runs[0].scenario], pause=_A_WHILE)) for runs in timed[:_MOST_WAITS]]
+    for runs in (*agreeing, *(runs for runs in later if _is_as_explored(runs[-1]))):
+        expected(runs)
+    for runs in agreeing:
+        scenario = expected(runs)
+        if all(_holds(replace(run, scenario=scenario), sizes, server, settings) for run in runs):
+            learnt.append(scenario)
     # What agreed three times by chance may not do so a fourth time, in the very way that a check goes about it.
     trials = _play(server, learnt)
     sizes = PageSizes(trials)

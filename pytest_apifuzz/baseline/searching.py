@@ -17,7 +17,7 @@ from pytest_apifuzz.engine.resource import Resource
 from pytest_apifuzz.generate.fields import Field, apply, label_of
 from pytest_apifuzz.generate.mutations import textual
 from pytest_apifuzz.lexicon import lists, words
-from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import refs, substitute
 from pytest_apifuzz.scenario.model import Unique
 
@@ -30,6 +30,7 @@ class ListExploration:
     def __init__(self, resource: Resource, collector: Collector, nearby: Callable[[Resource], list[Resource]]) -> None:
         """`nearby` gives items for a list whose own kind of item is not known."""
         self._resource, self._collector = resource, collector
+        self._one_item: Case | None = None
         items, self._columns = self._sample()
         self._items = items or nearby(resource)
         self.base = self._over([item.create() for item in self._items])
@@ -50,7 +51,10 @@ class ListExploration:
         searches = (search for field in telling for search in self._searches(field, is_varied=field not in deep))
         for name, case in islice(searches, _MOST_SEARCHES):
             self._collector.send(name, [case], succeeds=True)
+            if self._one_item is None and self._counts(case) == 1:
+                self._one_item = case if any(refs(case)) else None
         self._together(deep)
+        self._narrowed([field for field in filters if not field.pointer[2:]])
         self._parts_of_a_name([field for field in telling if field not in deep])
         self._beside_another_parent()
         if some(lambda: is_paged(self._resource)) == [True]:
@@ -97,6 +101,19 @@ class ListExploration:
             for field in (field for field in fields if field.pointer[:2] == top):
                 case = reduce(apply, islice(OPERATORS["unsent"](field, case.get(field.pointer)), 1), case)
             self._collector.send(f"each field of {label_of(top)} is sent", [case], unless_like=self.base)
+
+    def _counts(self, case: Case) -> Any:
+        """The number that it answers with, if that is all."""
+        played = self._collector.tried(case)
+        values = [leaf for _, leaf in leaves(played.response.json)] if played and played.succeeded else []
+        return values[0] if len(values) == 1 else None
+
+    def _narrowed(self, fields: Sequence[Field]) -> None:
+        """A count tells of all the server's data, unless another filter has left only an item of ours."""
+        if case := self._one_item:
+            for field in fields:
+                for change in islice(OPERATORS["unsent"](field, case.get(field.pointer)), 1):
+                    self._collector.send(f"{field.label} is sent beside the name of an item", [apply(case, change)])
 
     def _parts_of_a_name(self, fields: Sequence[Field]) -> None:
         """They tell a search from a filter, and show whether it heeds case."""

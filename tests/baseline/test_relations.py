@@ -8,7 +8,7 @@ import pytest
 
 from pytest_apifuzz.baseline import player
 from tests.baseline.tracker import tracker
-from tests.services import FLAG, TEXT, Service, Table, members, resource
+from tests.services import FLAG, NUMBER, TEXT, Service, Table, members, resource
 
 _RECORDED = {}
 
@@ -135,6 +135,20 @@ def test_what_a_search_finds_only_after_a_while_is_not_expected_to_be_missing(ga
     gate.record(service, "--apifuzz-include=GET /notes$", "--apifuzz-settle=0.01", "--apifuzz-phases=reach")
     assert "is the name of an item" in str(gate.files())
     gate.check(notes(lambda note: True)).assert_outcomes(passed=1)
+
+
+def test_a_number_that_follows_the_clock_is_compared_by_its_type(gate, monkeypatch):
+    waited = []
+    monkeypatch.setattr(player.Runner, "pause", lambda self, seconds: waited.append(seconds))
+
+    def buckets(drained):
+        body = members("level", "leak_per_second", level=NUMBER, leak_per_second=NUMBER)
+        service = resource(Service(), "/buckets", table := Table(), body, skip=("read",))
+        service.on("GET /buckets/{id}", lambda call, key: table[key] | {"left": table[key]["level"] - drained()})
+        return service
+
+    gate.record(buckets(lambda: len(waited)), "--apifuzz-include=GET /buckets/")
+    gate.check(buckets(lambda: 50)).assert_outcomes(passed=1)
 
 
 @pytest.mark.parametrize("can_delete", [True, False])
