@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import islice
+from typing import Any
 
 from pytest_apifuzz.baseline.collecting import Collector, some
 from pytest_apifuzz.baseline.model import Trait
