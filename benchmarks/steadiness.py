@@ -23,7 +23,7 @@ from reach import TARGETS
 PATHS = {
     "gitea": r"^(GET /repos/{owner}/{repo}|\w+ /orgs(/{org}(/labels.*)?)?"
     r"|\w+ /repos/{owner}/{repo}/((labels|milestones).*|issues(/{index}(/comments)?|/comments/{id})?))$",
-    "prefect": "^/(flows|flow_runs|variables|artifacts|work_pools)/",
+    "prefect": "^/(flows|variables|v2/concurrency_limits)/",
     "kinto": "^/buckets",
 }
 CHECK = ["-m", "apifuzz_baseline", "--apifuzz-baseline=baseline"]
