@@ -165,11 +165,13 @@ class _Answer:
         if self._counts_items(values, name):
             return placeholders.ITEM_COUNT
         is_setting = name in lists.PAGING and name not in lists.TOTALS and not {*values} & {*self._lengths} - {0}
+        if name in lists.PAGE_NUMBERS and str(at[-1]).endswith("s"):  # `pages` counts them.
+            return typed(values)
         return self._loosener.value(values, at) if is_setting or self._is_result(first, name) else typed(values)
 
     def _is_result(self, number: float, name: Words) -> bool:
         """It is worked out from the inputs, or it counts only those of our items that an input names."""
-        if not (self._inputs if number else self._inputs[1:]) or any(self._lengths):
+        if not self._inputs or any(self._lengths):
             return False
         made, said = self._runs[0].most_of_a_kind, (*name, *words(self._step.operation))
         is_tally = made or not fields.TALLIES.isdisjoint(said)

@@ -15,6 +15,7 @@ from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, inputs_of, oute
 from pytest_apifuzz.baseline.sparing import without_findings
 from pytest_apifuzz.engine.results import Finding
 from pytest_apifuzz.lexicon import Words, fields, lists
+from pytest_apifuzz.model.case import leaves
 from pytest_apifuzz.settings import Settings
 from pytest_apifuzz.spec.model import Operation, base_path
 
@@ -73,12 +74,13 @@ def _play(
 
 
 def _finds_nothing(run: ScenarioRun) -> bool:
-    """It has made items, and a search with a text has an empty list for an answer."""
+    """It has made items, and a search with a text answers with an empty list or a count of 0."""
     step, last = run.scenario.steps[0], run.exchanges[-1] if run.is_complete else None
     if not last or step.writes or run.scenario.steps[1:] or not (run.most_of_a_kind and last.response.ok):
         return False
     has_text = any(isinstance(value, str) and name not in lists.PAGING for name, value in inputs_of(last))
-    return has_text and [] in outer_lists(last.response.json)
+    answer = last.response.json
+    return has_text and ([] in outer_lists(answer) or [leaf for _, leaf in leaves(answer)] == [0])
 
 
 def _is_as_explored(run: ScenarioRun) -> bool:

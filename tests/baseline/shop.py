@@ -67,7 +67,8 @@ def shop(change="", *, first_id=1, older=0, years=0):
         if "sort" in query:
             found.sort(key=lambda item: item["price"], reverse=(query["sort"] == "-price") != (change == "order"))
         start = int(query["offset"]) + (change == "paging" and query["offset"] != "0")
-        return {"total": len(found), "items": [shown(item) for item in found[start : start + int(query["limit"])]]}
+        page = {"total": len(found), "items": [shown(item) for item in found[start : start + int(query["limit"])]]}
+        return page | ({"pages": -(-len(found) // int(query["limit"]))} if change == "pages" else {})
 
     @service.on("GET /tags")
     def tags(call):

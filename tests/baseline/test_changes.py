@@ -63,6 +63,11 @@ def test_a_recording_from_a_used_server_holds_on_an_empty_one(gate):
     gate.check(shop()).assert_outcomes(passed=3)
 
 
+def test_the_number_of_pages_follows_the_data(gate):
+    gate.record(shop("pages"), "--apifuzz-include=GET /items$")
+    gate.check(shop("pages", older=9)).assert_outcomes(passed=1)
+
+
 def test_additive_changes_can_be_allowed_and_are_still_reported(recorded):
     assert recorded.check(shop("field new"), "--apifuzz-allow-additive").ret == 0
     assert [change["fails"] for change in recorded.report()["changes"]] == [False]
