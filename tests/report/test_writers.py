@@ -32,6 +32,8 @@ def test_report_json_keeps_its_format(tmp_path):
     assert written == json.loads(sample.read_text()) | {
         "verdict": None,
         "access": {"operations": {}, "rules_to_paste": []},
+        "changes": [],
+        "baseline": {"lacks": [], "operations": {}},
     }
     assert cause == {
         "id": finding().cause,
