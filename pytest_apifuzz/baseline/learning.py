@@ -235,7 +235,14 @@ class _Answer:
         """Only the names and types, for data that is not ours."""
         given = [value for value in values if value is not None]
         kinds = {type_name(value) for value in given}
-        if kinds == {"object"} and all(given) and len(given) == len(values) and len(at) < _DEEPEST:
+        is_inside_item = 0 in at[:-1]  # Such an object may be a map, whose keys are data.
+        if (
+            kinds == {"object"}
+            and all(given)
+            and len(given) == len(values)
+            and len(at) < _DEEPEST
+            and not is_inside_item
+        ):
             names = sorted(key for key in given[0] if all(key in value for value in given) and self._is_name(key))
             shape = {write_text(key): self._shape([value[key] for value in given], (*at, key)) for key in names}
             return shape if all(len(value) == len(names) for value in given) else {**shape, OTHERS: True}

@@ -137,7 +137,8 @@ def _traits(played: Played, chain: Sequence[Played], memory: Memory, given: Trai
     case, operation = played.case, played.case.operation
     if not only_asks(operation):
         model = next(iter(memory.recipes.get(operation, ())), case)
-        places = [at for at in unique_places(model) if case.get(at) is not ABSENT]
+        named = [at for at in unique_places(made) if at[0] == "body"] if (made := whole_subject(case)) else []
+        places = [at for at in (*unique_places(model), *named) if case.get(at) is not ABSENT]
         is_nameless = memory.has_own_life(case) and not whole_subject(case) and not unique_places(model)
         if played.succeeded and (is_nameless or not all(is_ours(case.get(at)) for at in places)):
             yield "common-name"

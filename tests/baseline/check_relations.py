@@ -151,6 +151,33 @@ def test_a_number_that_follows_the_clock_is_compared_by_its_type(gate, monkeypat
     gate.check(buckets(lambda: 50)).assert_outcomes(passed=1)
 
 
+def test_the_names_and_maps_of_other_data_are_no_change(gate):
+    def notes(*older):
+        body = members("name", name=TEXT, labels={"type": "object", "example": {"team": "a"}})
+        service = resource(Service(), "/notes", table := Table(), body, skip=("list", "update"))
+        for name in older:
+            table.add(name=name, labels={})
+
+        @service.on("GET /notes", parameters=[{"name": "limit", "in": "query", "schema": NUMBER}])
+        def listing(call):
+            limit = call.query.get("limit", "")
+            return [{"labels": {"team": "a"}} | row for row in table.values()][
+                : int(limit) if limit.isdecimal() else None
+            ]
+
+        @service.on("PATCH /notes/{id}", body={**body, "required": []})
+        def update(call, key):
+            if any(row["name"] == call.body.get("name") for row in table.values() if row is not table[key]):
+                return 409, {"error": "the name is taken"}
+            table[key].update({name: value for name, value in call.body.items() if name in body["properties"]})
+            return table[key]
+
+        return service
+
+    gate.record(notes())
+    assert gate.check(notes("", *(f"older {number}" for number in range(12)))).ret == 0
+
+
 @pytest.mark.parametrize("can_delete", [True, False])
 def test_what_a_call_by_name_creates_is_deleted_or_listed(gate, can_delete):
     service, notes = Service(), Table()
