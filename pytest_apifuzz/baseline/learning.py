@@ -12,7 +12,7 @@ from typing import Any
 from pytest_apifuzz.baseline import placeholders
 from pytest_apifuzz.baseline.answers import body_of, header_name, is_about_other_pages, meaningful_headers
 from pytest_apifuzz.baseline.loosening import Loosener, typed
-from pytest_apifuzz.baseline.model import NEXT_YEAR, RecordedScenario
+from pytest_apifuzz.baseline.model import RecordedScenario
 from pytest_apifuzz.baseline.orders import in_steady_order, is_order_promised
 from pytest_apifuzz.baseline.placeholders import ANY_ITEMS, OTHERS, SOME_TEXT, any_of, type_name
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, id_of, inputs_of, longest_list, name_at
@@ -174,8 +174,9 @@ class _Answer:
         if not self._inputs or any(self._lengths):
             return False
         made, said = self._runs[0].most_of_a_kind, (*name, *words(self._step.operation))
+        sent = [value for _, value in inputs_of(self._exchanges[0])]
         is_tally = made or not fields.TALLIES.isdisjoint(said)
-        return bool(number and not is_tally) or (number < made and any(name != NEXT_YEAR for name in self._step.needs))
+        return bool(number and not is_tally) or (number < made and self._runs[0].is_own(sent))
 
     def _counts_items(self, numbers: list[Any], name: Words) -> bool:
         """A filter that every item passed does not show that the total heeds it."""

@@ -75,7 +75,7 @@ def test_a_count_is_compared_only_where_it_is_of_our_own_items(gate):
     gate.record(counting(1), "-k", "count")
     assert gate.check(counting(5)).ret == 0
     gate.check(counting(0, heeds_name=False))
-    assert gate.changes()[0].endswith('when "name" is the name of an item, the answer is now 2, not 1')
+    assert fnmatchcase(gate.changes()[0], 'breaking: POST /notes/count: when "name" *, the answer is now 2, not ?')
 
 
 def test_a_scenario_after_which_a_parent_cannot_be_deleted_is_not_recorded(gate):
