@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_apifuzz.baseline import OF_A_CHECK, SMALLEST
+from pytest_apifuzz.baseline import SMALLEST
 from pytest_apifuzz.baseline.comparing import ABOUT_DATA, Difference
 from pytest_apifuzz.baseline.model import NEXT_YEAR, USERS, RecordedStep
 from pytest_apifuzz.baseline.placeholders import filled, type_name
@@ -49,7 +49,7 @@ class Change:
     def repeats(self, other: Change) -> bool:
         """A scenario of a check has no name for its request, so a named one tells the same turn better."""
         turns = ((one.step.operation, one.differences[0].before, one.differences[0].after) for one in (self, other))
-        is_unnamed = self.run.scenario.name.startswith(OF_A_CHECK) and self.differences[0].kind == "status"
+        is_unnamed = self.run.scenario.is_of_a_check and self.differences[0].kind == "status"
         return is_unnamed and next(turns) == next(turns)
 
     @property
@@ -127,7 +127,7 @@ def _of_status(run: ScenarioRun, one: Difference, failure: str) -> tuple[str, st
         title = f"after {write.operation}, {label} now answers {now}"
     else:
         verb = "accepts" if 0 < one.after < 400 else "refuses" if 0 < one.after < 500 else "crashes on"
-        if scenario.name.startswith(OF_A_CHECK):
+        if scenario.is_of_a_check:
             title = f"{label} now {verb} a request: it answers {now}"
         elif _CLAUSE.match(scenario.name):
             title = f"{label} now {verb} a request in which {scenario.name}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.baseline.changes import Change, changes_of
 from pytest_apifuzz.baseline.comparing import Difference, differences
 from pytest_apifuzz.baseline.model import Recording
@@ -42,7 +41,7 @@ def check(recording: Recording, server: Server, settings: Settings) -> Compariso
     def is_open(change: Change) -> bool:
         return is_new(change) and tries[change.cause] < _TRIES_PER_CAUSE and len(result.changes) < _MOST_CHANGES
 
-    for run in sorted(runs, key=lambda run: run.scenario.name.startswith(OF_A_CHECK)):
+    for run in sorted(runs, key=lambda run: run.scenario.is_of_a_check):
         result.compared += not run.skipped
         result.skipped.update([run.skipped] if run.skipped else [])
         found = found_in(run)

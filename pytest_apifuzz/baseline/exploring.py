@@ -22,9 +22,9 @@ from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, apply, label_of
 from pytest_apifuzz.knowledge.addressing import subject
 from pytest_apifuzz.knowledge.routes import only_asks, shape
-from pytest_apifuzz.knowledge.variations import preludes
+from pytest_apifuzz.knowledge.variations import preludes, referring_to
 from pytest_apifuzz.model.case import ABSENT, Case, Change
-from pytest_apifuzz.model.refs import Played, ancestry, prerequisites, refs, substitute, unique_places
+from pytest_apifuzz.model.refs import Played, ancestry, refs, substitute, unique_places
 from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.spec.model import Operation
 
@@ -162,9 +162,7 @@ class _Exploration:
             own = shape(made.operation), shape(base.operation)
             makers = [one for one in memory.creates_that_need(made.operation) if shape(one) not in own]
             for maker in islice(filter(self._probe.reach, makers), _MOST_DEPENDANTS):
-                recipe = memory.recipes[maker][-1]
-                if kin := {needed: made for needed in prerequisites(recipe) if needed.operation is made.operation}:
-                    dependant = substitute(recipe, kin).copy()
+                if dependant := referring_to(made, memory.recipes[maker][-1]):
                     reads = some(partial(resource.read, dependant)) if self._writes else []
                     steps = [replace(base, after=(*base.after, dependant)), *reads]
                     self._collector.send(f"after {maker.label}", steps)

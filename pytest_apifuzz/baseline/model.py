@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 from urllib.parse import parse_qsl
 
+from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.generate.fields import fields_of
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.scenario.model import Identity, JsonBody, Step
@@ -71,6 +72,10 @@ class RecordedScenario:
     @property
     def all_steps(self) -> tuple[RecordedStep, ...]:
         return self.setup + self.steps
+
+    @property
+    def is_of_a_check(self) -> bool:
+        return self.name.startswith(OF_A_CHECK)
 
     @cached_property
     def setup_keys(self) -> tuple[str, ...]:

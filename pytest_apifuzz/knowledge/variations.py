@@ -16,7 +16,7 @@ from pytest_apifuzz.lexicon import Words, words
 from pytest_apifuzz.lexicon.fields import RESTRICTING
 from pytest_apifuzz.lexicon.lists import PAGE_SIZES
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
-from pytest_apifuzz.model.refs import Ref, ancestry, refs, sent_by, substitute, target, unique_places
+from pytest_apifuzz.model.refs import Ref, ancestry, prerequisites, refs, sent_by, substitute, target, unique_places
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.positions import branch_for
@@ -172,6 +172,12 @@ def preludes(case: Case, memory: Memory) -> Iterator[Case]:
     for operation in () if case.after else memory.routes.actions_near(case.operation):
         for recipe in memory.recipes.get(operation, ())[-1:]:
             yield _after(recipe, case)
+
+
+def referring_to(made: Case, recipe: Case) -> Case | None:
+    """A new create like the recipe, which needs `made` in place of another of its kind. None if it needs no such."""
+    kin = {needed: made for needed in prerequisites(recipe) if needed.operation is made.operation}
+    return substitute(recipe, kin).copy() if kin else None
 
 
 def contexts(case: Case, memory: Memory) -> list[list[Case]]:

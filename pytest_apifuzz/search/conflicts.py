@@ -11,10 +11,10 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.fields import apply, fields_of, label_of
 from pytest_apifuzz.knowledge.addressing import key_place, on_its_own, whole_subject
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, shape
-from pytest_apifuzz.knowledge.variations import repeated, same_as
+from pytest_apifuzz.knowledge.variations import referring_to, repeated, same_as
 from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.model.case import Case, Change
-from pytest_apifuzz.model.refs import prerequisites, refs, substitute, unique_places
+from pytest_apifuzz.model.refs import refs, unique_places
 from pytest_apifuzz.settings import Phase
 
 _MOST_DEPENDANTS = 3
@@ -96,6 +96,6 @@ def _delete_while_in_use(probe: Probe, made: Case) -> Iterator[_Conflict]:
     users.sort(key=lambda operation: shape(operation)[: len(mine)] == mine)
     for operation in users[:_MOST_DEPENDANTS]:
         for recipe in memory.recipes[operation][-1:] if probe.reach(operation) else ():
-            if kin := {needed: made for needed in prerequisites(recipe) if needed.operation is made.operation}:
-                after = (*probe.base.after, substitute(recipe, kin).copy())
+            if dependant := referring_to(made, recipe):
+                after = (*probe.base.after, dependant)
                 yield _Conflict(replace(probe.base, after=after), "another resource refers to it")
