@@ -2,8 +2,8 @@
 
     python benchmarks/steadiness.py CACHE gitea|prefect|kinto [--rounds 10] [--only PATTERN]
 
-It records once. Each round then checks a freshly started service, and the first one, in which another fuzz run has left
-its data. CACHE is that of reach.py. A recording that is there already is used again. Needs root.
+It records once. Each round then checks a freshly started service, and the first one, in which another run has left its
+data. CACHE is that of reach.py. A recording that is there already is used again. Needs root.
 """
 
 import argparse
@@ -85,7 +85,9 @@ def main():
             with started(args.service, installation, 8100 + number) as fresh:
                 passed += pytest(f"fresh-{number}", *fresh, only, *CHECK)
             litter = ["--apifuzz-exclude=^DELETE", "--apifuzz-time=10", f"--apifuzz-seed={number}"]
-            pytest(f"fuzz-{number}", *used, only, *litter, "--apifuzz-phases=reach,fuzz")
+            pytest(
+                f"fuzz-{number}", *used, only, *litter, "--apifuzz-phases=reach,checks"
+            )  # hostile values may break the server
             passed += pytest(f"used-{number}", *used, only, *CHECK)
     print(f"{passed} of {2 * args.rounds} checks passed")
 

@@ -87,6 +87,10 @@ class BrowserChannel(NetworkChannel):
                 CurlOpt.PROXY: self._settings.proxy or "",  # unless it is empty, libcurl asks the environment
                 CurlOpt.NOPROXY: "",
                 CurlOpt.SUPPRESS_CONNECT_HEADERS: 1,
+                # curl has separate settings for trusting a proxy, and we have one set for both.
+                CurlOpt.PROXY_SSL_VERIFYPEER: int(verify is not False),
+                CurlOpt.PROXY_SSL_VERIFYHOST: 0 if verify is False else 2,
+                **({CurlOpt.PROXY_CAINFO: verify} if isinstance(verify, str) else {}),
             },
         }
         return self._sessions.setdefault(origin, requests.Session(**options))

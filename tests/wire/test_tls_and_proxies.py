@@ -119,6 +119,12 @@ def test_an_http_proxy(proxy_scheme, target_scheme, profile, bundle):
     assert seen == [(*line, "Basic " + base64.b64encode(b"ann:pw").decode())]
 
 
+def test_with_a_profile_a_proxy_is_trusted_by_the_same_settings_as_the_server():
+    with serve(mirror, server_tls()) as proxy, serve(mirror) as url:
+        assert send(url, proxy=proxy, tls_profile="chrome").failure == "unreachable"
+        assert send(url, proxy=proxy, tls_profile="chrome", insecure=True).ok
+
+
 @pytest.mark.parametrize(("scheme", "resolves_the_name"), [("socks5", False), ("socks5h", True)])
 def test_a_socks_proxy(scheme, resolves_the_name, profile):
     asked = []
