@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -32,10 +32,11 @@ from pytest_apifuzz.knowledge.graph import Graph
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
-from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.settings import CRASHES, Settings
+from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
 
@@ -66,6 +67,7 @@ class Run:
         progress: Callable[[str], None] = lambda text: None,
         on_finding: Callable[[Finding], None] = lambda finding: None,
         explorer: Explorer | None = None,
+        observers: Sequence[Callable[[Played], None]] = (),
     ) -> None:
         self._settings, self._parts, self._progress, self._on_finding = settings, parts, progress, on_finding
         until, overrun = math.inf if deadline is None else deadline, _OVERRUN * (settings.time or 0)
@@ -77,7 +79,7 @@ class Run:
         self._testing: Operation | None = None
         self._sender = Sender(api, settings, memory, processes=processes, is_due=lambda op: op is self._testing)
         self._explorer = explorer
-        self._sender.observers += [explorer.notice] if explorer else []
+        self._sender.observers += [*observers, *([explorer.notice] if explorer else [])]
         self._resources, self._judge = (
             Resources(self._sender, memory, timed=deadline is not None),
             Judge(settings, self._sender, parts.oracles),
@@ -328,6 +330,16 @@ class Run:
         """What others than the first user could do, and the rule that says what they may."""
         rule = self._settings.access_to(operation.label)
         return self._memory.access.get(operation, {}) | ({"rule": rule} if rule else {})
+
+    @property
+    def successes(self) -> Mapping[Operation, Played]:
+        """The smallest request that succeeded, for each operation that has one."""
+        return self._memory.successes
+
+    @property
+    def stated_rules(self) -> Mapping[Operation, Mapping[Pointer, Json]]:
+        """What refusals have said about a field and the document has not, as keywords of JSON Schema."""
+        return self._memory.repairs.rules
 
     def passing(self) -> list[Scenario]:
         """A scenario that succeeded, for each selected operation that has one."""

@@ -29,6 +29,8 @@ from pytest_apifuzz.lexicon.sentences import (
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.model import Configured, Unique
+from pytest_apifuzz.spec.dialect import Json
+from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.schema import Schema
 
 _LATE, _EARLY = "2098-06-15T12:00:00Z", "2001-06-15T12:00:00Z"
@@ -41,6 +43,7 @@ class Repairs:
         self._binder = binder
         self._providers = providers
         self._lessons: dict[Words, Any] = {}
+        self.rules: dict[Operation, dict[Pointer, Json]] = {}
 
     def candidates(self, refused: Played) -> list[Case]:
         """Requests that may get further, likeliest first. The first mends all that was complained about at once."""

@@ -135,6 +135,8 @@ class Operation:
     certificate_only: bool = False
     """Whether all of them do."""
     description: str = field(default="", repr=False)
+    template: str = ""
+    """The path with its resource names spelt out, if it has any: `/{name=shelves/*}` for `/{name}`."""
 
     def __repr__(self) -> str:
         return f"<{self.label}>"
@@ -145,7 +147,7 @@ class Operation:
 
     @cached_property
     def route(self) -> str:
-        return self.prefix + route_of(self.path)
+        return self.prefix + route_of(self.template or self.path)
 
     @cached_property
     def path_names(self) -> tuple[str, ...]:

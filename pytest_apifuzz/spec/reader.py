@@ -107,6 +107,7 @@ class _Reader:
                 node = self.follow(node)
             security = self.security.requirements(node)
             by_certificate = self.security.by_certificate(security)
+            template = self._spelt_out(path, shared + node.child("parameters").elements())
             operation = Operation(
                 method=method.upper() if method.lower() in _METHODS else method,  # methods are case-sensitive
                 path=path,
@@ -115,15 +116,27 @@ class _Reader:
                 summary=str(node.child("summary").data or ""),
                 secured=bool(security) and all(security),
                 own_security=has_own_security(node),
-                read_inputs=partial(self._inputs, path, shared, node),
+                read_inputs=partial(self._inputs, template, shared, node),
                 read_answers=partial(self._answers, node),
                 deprecated=node.child("deprecated").data is True,
                 certificate_suffices=any(by_certificate),
                 certificate_only=bool(security) and all(by_certificate),
                 description=str(node.child("description").data or ""),
+                template=template,
             )
             servers = node.child("servers"), entries.get("servers", item.child("servers"))
             yield next(filter(None, map(_first_server, servers)), self.server), operation
+
+    def _spelt_out(self, path: str, parameters: list[Node]) -> str:
+        """A variable with the pattern `shelves/[^/]+` is several segments, as gRPC's `{name=shelves/*}` is."""
+        for node in parameters:
+            pattern = node.child("pattern").data or node.child("schema").child("pattern").data
+            if pattern and node.child("in").data == "path":
+                segments = str(pattern).removeprefix("^").removesuffix("$").replace("[^/]+", "*")
+                if re.fullmatch(r"[\w-]+/\*(/[\w-]+|/\*)*", segments):
+                    name = node.child("name").data
+                    path = path.replace(f"{{{name}}}", f"{{{name}={segments}}}")
+        return path
 
     def _inputs(self, path: str, shared: list[Node], operation: Node) -> Inputs:
         operation = self.follow(operation)
@@ -211,6 +224,8 @@ class _Reader:
                 schema = Node({"type": "array", "items": media.child("itemSchema").data, "minItems": 1}, media.uri)
             elif schema.data in (None, {}, _FILE) and family is self.requests and media_type.startswith(_FILE_TYPES):
                 schema = Node({**_FILE, "contentMediaType": media_type}, media.uri)
+            elif schema.data == _FILE and family is self.requests and media_type == "application/json":
+                schema = Node({"type": "object"}, media.uri)  # generators write this for a handler that reads a stream
             whole = _schema(family, schema)
             if family is self.requests and media_type.startswith("multipart/"):
                 whole = self._with_files(whole, encoding)
