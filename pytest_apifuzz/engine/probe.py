@@ -21,6 +21,7 @@ from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Blocked
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.mutations import MutationOperator
+from pytest_apifuzz.knowledge.bodies import says_nothing
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import destroys, only_asks
@@ -139,7 +140,7 @@ class Probe:
         self.test.statuses[played.response.status] += same_path
         for candidate in self.inquiry.candidates(played, accepted_before=self.reached):
             self.inquiry.pursue(replace(candidate, varied=played.case, base=self.base, change=change))
-        if played.succeeded and self.operation not in self.memory.successes:
+        if played.succeeded and self.operation not in self.memory.successes and not says_nothing(case):
             self._reacher.adopt(played)
         if played.succeeded and not only_asks(self.operation):
             self.inquiry.note_write(case)

@@ -5,32 +5,43 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.judge import Judge
+from pytest_apifuzz.engine.first_attacks import FirstAttacks
 from pytest_apifuzz.engine.reach_log import ReachLog
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.safety import NeedsOwnKey
-from pytest_apifuzz.engine.server.sender import Blocked, Sender
+from pytest_apifuzz.engine.server.sender import Blocked, Sender, TooSlow
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
+from pytest_apifuzz.knowledge.bodies import json_patches, other_media_types, says_nothing, with_known_fields
 from pytest_apifuzz.knowledge.configured import configured_places, with_configured
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.refusals import complaints, gist
+from pytest_apifuzz.knowledge.records import from_records, sent_back
+from pytest_apifuzz.knowledge.refusals import complaints, gist, is_switched_off
 from pytest_apifuzz.knowledge.routes import is_item, shape
 from pytest_apifuzz.knowledge.variations import (
     extras,
+    from_first_page,
+    opening_first,
     other_branches,
     preludes,
+    with_chosen_key,
     with_common_parents,
     with_extras,
+    with_flagged_parent,
     with_fresh_text,
     with_own_key,
     with_own_prelude,
     with_path_values,
 )
+from pytest_apifuzz.lexicon.sentences import STATES_RULE
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played, Ref, fingerprint, target
 from pytest_apifuzz.scenario.model import Configured
@@ -41,6 +52,7 @@ ATTEMPTS = (8, 16, 30)
 """Requests for an operation in each round of the reach pass."""
 _ENRICHING, _ENRICHING_TIME = 6, 0.02
 _REBUILDS = 3
+_MANY = 4
 _NOT_FOUND = (403, 404, 405, 410)
 
 
@@ -66,8 +78,10 @@ class Reacher:
             return operation in self._memory.recipes
         if operation in self._waiting:
             return False
+        routes = self._memory.routes
         try:
-            smallest = self.prepared(plausible_case(operation, providers=self._memory.providers))
+            smallest = plausible_case(operation, providers=self._memory.providers)
+            smallest = self.prepared(with_known_fields(smallest, routes))
         except DocumentDefect as defect:
             self._log.obstacles[operation] = f"its part of the document has a defect: {defect}"
             return False
@@ -79,12 +93,26 @@ class Reacher:
                 return False
             self._log.tried.add((operation, effort))
             self._waiting.remove(operation)
-            found = self._search(smallest, Budget(ATTEMPTS[effort], self._time))
+            found = self._search(smallest, self._budget(operation, effort), widely=effort > 0)
+            if not found and effort + 1 < len(ATTEMPTS) and routes.hidden_by(operation) >= _MANY:
+                found = self._insist(smallest)
         finally:
             if outermost:
                 self._waiting.clear()
         self._resources.tidy()
         return found
+
+    def _insist(self, smallest: Case) -> bool:
+        """A create that hides much gets more tries at once. It keeps its later rounds, when more is known."""
+        if smallest.operation in self._log.insisted:
+            return False
+        self._log.insisted.add(smallest.operation)
+        return self._search(smallest, self._budget(smallest.operation, 1), widely=False)
+
+    def _budget(self, operation: Operation, effort: int) -> Budget:
+        """One operation whose refusals are slow must not take the time of all the others."""
+        seconds = self._sender.patience * (3 if self._memory.routes.hidden_by(operation) >= _MANY else 1)
+        return Budget(ATTEMPTS[effort], replace(self._time, until=min(self._time.until, time.monotonic() + seconds)))
 
     def _reach_producers(self, case: Case, effort: int) -> bool:
         """False if something that the case requires must wait for an operation that is itself waiting."""
@@ -145,6 +173,11 @@ class Reacher:
             if any(played.case.operation in need.producers for need in self._memory.graph.needs(operation)):
                 self._log.tried.remove((operation, effort))
 
+    def attack(self, base: Case, attacks: FirstAttacks) -> None:
+        if not self._time.is_up:
+            attacks.send(base, self.fixed_places(base), self._resources)
+            self._resources.tidy()
+
     def prepared(self, case: Case) -> Case:
         for pointer in self._judge.supplied(case.operation):
             case = case.set(pointer, ABSENT)
@@ -155,9 +188,9 @@ class Reacher:
         operation = case.operation
         return [*self._judge.supplied(operation), *configured_places(case, self._judge.settings(operation).pinned)]
 
-    def _search(self, smallest: Case, budget: Budget) -> bool:
+    def _search(self, smallest: Case, budget: Budget, *, widely: bool) -> bool:
         operation, binder = smallest.operation, self._memory.binder
-        paths = [{"path": path} for path in binder.paths(smallest)]
+        paths = [{"path": path} for path in binder.paths(smallest, widely=widely)]
         frontier: list[tuple[float, int, _Attempt]] = []
         order, visited, heard = itertools.count(), set[object](), set[str]()
 
@@ -169,7 +202,14 @@ class Reacher:
 
         if first := with_own_prelude(on_path(smallest, 0).case, self._memory):
             push(0, _Attempt(first))
-        push(0.5 if first else 0, on_path(smallest, 0))
+        start = on_path(smallest, 0).case
+        for rank, known in enumerate(
+            [*islice(json_patches(start, self._memory), 4), self._memory.repairs.as_learnt(start)]
+        ):
+            if known:
+                push(-0.2 + 0.1 * rank, _Attempt(known))
+        push(0.5 if first else 0, _Attempt(with_chosen_key(start, self._memory)))
+        push(0.6, _Attempt(start))
         push(1.5, _Attempt(replace(smallest, values={**smallest.values, **paths[0]})))  # the links may be wrong
         for example in example_cases(operation, self._memory.providers):
             push(1.2, on_path(self.prepared(example), 0))
@@ -177,11 +217,16 @@ class Reacher:
         while frontier and not budget.spent and len(visited) < 10 * ATTEMPTS[-1]:
             cost, _, attempt = heapq.heappop(frontier)
             case = attempt.case
-            if (key := fingerprint(case)) in visited:
+            if (key := fingerprint(case)) in visited or says_nothing(case):
                 continue
             visited.add(key)
+            if attempt.path and not widely and self._resources.setup_seconds(case) > self._sender.patience / 2:
+                continue
             try:
                 played = self._log.refused[operation].get(key) or self._send(case, budget, searching=True)
+            except TooSlow:
+                self._log.tried.discard((operation, len(ATTEMPTS) - 1))  # for its own test
+                return False
             except NeedsOwnKey as needs:
                 played = None
                 for rank, keyed in enumerate(with_own_key(case, needs.places, needs.kind, self._memory)):
@@ -189,24 +234,46 @@ class Reacher:
             if played and played.succeeded:
                 self._accept(played, attempt.repaired_from)
                 return True
-            lost = not played or played.response.status in _NOT_FOUND or played.response.status >= 500
+            is_sure = bool(played) and binder.is_sure_of_path(case)
+            lost = not is_sure and (not played or played.response.status in _NOT_FOUND or played.response.status >= 500)
             if played:
+                if (
+                    key not in self._log.refused[operation]
+                    and not attempt.repaired_from
+                    and played.response.status == 404
+                ):
+                    binder.debit(case)
                 if not played.overlapped:  # our own load may be why
                     self._log.refused[operation][key] = played
                 if played.response.status == 401:  # it may be said of a token in the request
                     push(cost + 1, replace(attempt, case=binder.link(case, eagerly=True)))
                 if played.response.status in (0, 401, 501) or is_postponed(played.response):
                     continue  # no value mends these
-                heard_before = gist(played.response) in heard
-                heard.add(gist(played.response))
-                # A new complaint means that the last change got further.
+                heard_before = (said := gist(played.response)) in heard
+                heard.add(said)
+                # A new complaint means that the last change got further, so it is not counted.
                 cost += 1 if heard_before else -0.3
+                budget.spend(-(not lost and self._log.is_news(operation, said)))
                 hopeless = played.response.status == 404 and _has_invented_parent(case)
+                if hopeless and heard_before:
+                    continue  # another made-up key will do no better
+                if not lost:
+                    self._read_siblings(case)
                 for extra, variant in () if hopeless else self._variants(case, played, lost):
                     push(cost + extra, _Attempt(variant, attempt.path, attempt.repaired_from or case))
             if attempt.path + 1 < len(paths):
                 push(cost + (0.2 if lost else 1.1), on_path(replace(case, after=()), attempt.path + 1))
         return False
+
+    def _read_siblings(self, create: Case) -> None:
+        """Its list may show what a good one looks like."""
+        memory = self._memory
+        listing = memory.listing(create) if memory.routes.may_create(create.operation) else None
+        if listing and listing.operation not in memory.successes | memory.first_lists:
+            with suppress(Blocked, Forbidden, Unsendable):
+                memory.first_lists[listing.operation] = self._resources.play(
+                    self.prepared(replace(listing, after=())), "setup"
+                )
 
     def _variants(self, case: Case, refused: Played, lost: bool) -> Iterator[tuple[float, Case]]:
         """What else to try on the same path, each with a cost: the higher, the less likely."""
@@ -215,10 +282,22 @@ class Reacher:
             yield -0.1 + 0.05 * rank, other
         for rank, repaired in enumerate(memory.repairs.candidates(replace(refused, case=case))):
             yield 0.15 * rank + doubt / 3, repaired
+        if is_switched_off(refused.response):
+            for rank, flagged in enumerate(islice(with_flagged_parent(case, refused.response, memory), 2)):
+                yield 0.3 * rank, flagged
+            doubt += 2
+        if refused.response.status == 415:
+            for rank, other in enumerate(other_media_types(case, refused.response, memory)):
+                yield -0.5 + 0.05 * rank, other
+            return
         yield 0.1, with_common_parents(case)
+        if whole := sent_back(case, memory):
+            yield 0.12 + doubt, whole
+        for rank, filled in enumerate(from_records(case, memory)):
+            yield 0.2 + 0.2 * rank + doubt, filled
         yield 0.7 + doubt, with_path_values(case)
         yield 0.8 + doubt, memory.binder.link(case, eagerly=True)
-        for rank, branched in enumerate(itertools.islice(other_branches(case, memory), 6)):
+        for rank, branched in enumerate(islice(other_branches(case, memory), 6)):
             yield 0.85 + 0.3 * rank + doubt, branched
         additions = extras(case, memory, self.prepared)
         # The refusal names nothing that helps, so bisect the optional fields.
@@ -234,7 +313,7 @@ class Reacher:
                     yield 1.4 + 0.2 * rank + doubt / 2, case.set(pointer, other)
         for content in case.operation.inputs.bodies[:3]:
             if case.content and content.schema.data == case.content.schema.data:
-                yield 0 if refused.response.status == 415 else 2.5, replace(case, content=content)
+                yield 2.5, replace(case, content=content)
 
     def _send(self, case: Case, budget: Budget, *, searching: bool = False) -> Played | None:
         operation = case.operation
@@ -247,7 +326,7 @@ class Reacher:
                 played = self._resources.play(case, "reach")
         except (Forbidden, Unsendable) as error:
             self._log.obstacles.setdefault(operation, str(error))
-            if isinstance(error, NeedsOwnKey) and searching:
+            if isinstance(error, NeedsOwnKey | TooSlow) and searching:
                 raise
             return None
         except Blocked as blocked:
@@ -260,6 +339,8 @@ class Reacher:
         self._note(played)
         if not played.succeeded and _telling(played) > _telling(self._log.furthest.get(operation)):
             self._log.furthest[operation] = played
+        if not played.succeeded and STATES_RULE.search(played.response.text[:2000]):
+            self._memory.repairs.note_rules(played)
         return played
 
     def _may_lag(self, read: Case) -> bool:
@@ -291,6 +372,8 @@ class Reacher:
             if (second := self._send(fresh, Budget())) and second.succeeded:
                 played = second
                 break
+        if (first := from_first_page(played)) and (page := self._send(first, Budget())) and page.succeeded:
+            played = page
         fullest = self._enriched(played.case) if creates else None
         self._memory.remember(played, fullest, self._resources.prepare_for_use)
 
@@ -300,7 +383,7 @@ class Reacher:
         if schema in self._log.furnished:
             return None
         self._log.furnished.add(schema or case.operation)
-        additions = extras(case, self._memory, self.prepared)
+        additions = opening_first(extras(case, self._memory, self.prepared), case, self._memory)
         # Flags are rarely refused, unlike invented text and guessed references.
         groups = [[extra for extra in additions if (extra.operator == "sure") == sure] for sure in (True, False)]
         best, budget = None, Budget(_ENRICHING, self._time.share(_ENRICHING_TIME))

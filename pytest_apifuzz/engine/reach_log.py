@@ -12,6 +12,7 @@ from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.redaction import Redactor
 
 _SILENT_OPERATIONS = 3
+_MOST_ADVANCES = 10
 
 
 @dataclass
@@ -28,6 +29,15 @@ class ReachLog:
     rebuilds: Counter[Operation] = field(default_factory=Counter)
     furnished: set[object] = field(default_factory=set)
     """The bodies whose optional fields have been tried. One well-furnished kind of parent is enough."""
+    insisted: set[Operation] = field(default_factory=set)
+    heard: defaultdict[Operation, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def is_news(self, operation: Operation, gist: str) -> bool:
+        """Whether it is another refusal than the operation's earlier ones. Some servers word each one anew."""
+        heard = self.heard[operation]
+        is_news = 0 < len(heard) <= _MOST_ADVANCES and gist not in heard
+        heard.add(gist)
+        return is_news
 
     def keep(self, candidate: Candidate) -> None:
         kept = self.candidates.setdefault(candidate.operation, [])

@@ -17,6 +17,7 @@ from pytest_apifuzz.engine.findings.inquiry import Inquiry
 from pytest_apifuzz.engine.findings.investigation import Investigator
 from pytest_apifuzz.engine.findings.judge import Judge
 from pytest_apifuzz.engine.findings.script import script
+from pytest_apifuzz.engine.first_attacks import FirstAttacks
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.parts import Parts
 from pytest_apifuzz.engine.plans import idle_checks
@@ -91,6 +92,7 @@ class Run:
             self._resources, memory, self._judge, self._found, last_moment, back_off, has_succeeded
         )
         self._env: Environment | None = None
+        self._first_attacks: FirstAttacks | None = None
         self._unclaimed: list[Finding] = []
         self.stopped: RunStopped | None = None
         self.findings: list[Finding] = []
@@ -139,6 +141,9 @@ class Run:
         """A blocked operation gets another try, with more effort, once the others have had theirs."""
         schedule, reached = self._schedule, self._health.reached
         hurried = schedule.even_share().hurried
+        if hurried and not self._settings.strategy:
+            operators = self._parts.mutation_operators
+            self._first_attacks = FirstAttacks(self._judge, self._log, self._memory.crash_hints, operators)
         for effort, time in enumerate([schedule.time.share(share) for share in _REACH_SHARES]):
             pending = [
                 operation for operation in schedule.selected if operation not in reached and not runs_last(operation)
@@ -164,6 +169,9 @@ class Run:
         for operation in sorter(operations, progress):
             if reacher.reach(operation, effort):
                 yield operation
+            base = self._best(operation) if "sweep" in self._judge.settings(operation).phases else None
+            if self._first_attacks and base and not effort:
+                reacher.attack(base, self._first_attacks)
             if not lanes.are_running():
                 self._health.check()
             self._progress(f"reached {min(len(self._health.reached), total)} of {total} operations")

@@ -208,6 +208,7 @@ class StepTable(_Content):
     multipart: list[_Part] | None = None
     save: dict[str, _Save] = {}
     wait: _Seconds = 0
+    poll: _String = ""
     delay: _Seconds = 0
     timeout: Annotated[float, Field(gt=0, le=3600)] | None = None
     recorded: _Recorded | None = None
@@ -230,7 +231,7 @@ class StepTable(_Content):
         saves = {name: save.save() for name, save in self.save.items()}
         recorded = self.recorded.response() if self.recorded else None
         sent = method, target, self.headers, self.body(), self.as_
-        return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once)
+        return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once, self.poll)
 
 
 class _Unique(Table):

@@ -209,7 +209,8 @@ def written_step(step: Step) -> dict[str, Any]:
         **({} if step.identity == "user" else {"as": step.identity}),
         **given(at_once=step.copies > 1 and step.copies, headers=_pairs(step.headers)),
         **_body(step.body),
-        **given(save={name: _save(save) for name, save in step.save.items()}, wait=step.wait, delay=step.delay),
+        **given(save={name: _save(save) for name, save in step.save.items()}),
+        **given(wait=step.wait, poll=step.poll, delay=step.delay),
         **given(timeout=step.timeout),
     }
 

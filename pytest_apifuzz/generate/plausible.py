@@ -45,7 +45,7 @@ GUESSES: dict[str, tuple[Any, ...]] = {
     "time_?zone|tz": ("UTC",),
     "cron|cron_expression|crontab": ("0 0 * * *",),
     "rrule": ("FREQ=DAILY",),
-    "duration|interval|timeout|ttl|period": (3600, "1h"),
+    "duration|interval|timeout|ttl|period": (3600, "3600s", "PT1H", "1h"),
     "colou?r": ("#00aabb", "00aabb"),
     "phone|phone_number|mobile|telephone|tel|fax": ("+12025550123", "2025550123"),
     "country|country_code": ("US", "USA"),
@@ -72,7 +72,6 @@ DESCRIBED: dict[str, tuple[Any, ...]] = {
     r"rfc ?3339|iso[ -]?8601": _day("2024-01-15"),
     r"yyyy-mm-dd": ("2024-01-15",),
 }
-# Names of values that servers tend to require to be unique.
 
 
 class ValueProvider(Protocol):

@@ -44,8 +44,8 @@ class Binder:
                 found[field.pointer] = slot
         return found
 
-    def paths(self, case: Case) -> list[PathValues]:
-        """Ways to fill the path, best first.
+    def paths(self, case: Case, *, widely: bool = True) -> list[PathValues]:
+        """Ways to fill the path, best first. Unless `widely`, a kind of key that has worked shuts out the others.
 
         The last variable is chosen first, because a child's recipe also says which parents it has.
         """
@@ -58,7 +58,7 @@ class Binder:
                 if name in bound or slot is None:
                     grown.append((total, {name: given, **bound}))
                     continue
-                options = self._path_options(slot, bound, given)
+                options = self._path_options(slot, bound, given, widely=widely)
                 # Regret, not score: a choice must not win because it leaves more variables to score.
                 grown += [(total + score - (options[0][0] if bound else 0), more | bound) for score, more in options]
                 if bound and options[0][0] <= _INVENTED:
@@ -66,16 +66,24 @@ class Binder:
             beam = sorted(grown, key=lambda option: -option[0])[:_BEAM]
         return [path for _, path in beam]
 
-    def _path_options(self, slot: Slot, bound: PathValues, given: Any) -> list[tuple[float, PathValues]]:
+    def _path_options(
+        self, slot: Slot, bound: PathValues, given: Any, *, widely: bool
+    ) -> list[tuple[float, PathValues]]:
         operation, name = slot.operation, str(slot.pointer[1])
         options: list[tuple[float, PathValues]] = []
-        for score, entry in self._ranked(slot, Case(operation, {"path": bound}))[:_PER_SLOT]:
+        ranked = self._ranked(slot, Case(operation, {"path": bound}))
+        proven = [entry for _, entry in ranked if not widely and self._dictionary.has_worked(slot, entry.ref)]
+        if proven:
+            ranked = [match for match in ranked if _is_like(match[1], proven, slot)]
+        for score, entry in ranked[:_PER_SLOT]:
             shared = shared_variables(operation, entry.case.operation)
             inherited = {mine: entry.case.get(("path", theirs)) for mine, theirs in shared}
             options.append((score, inherited | {name: _leaf(slot, entry, self._dictionary)}))
         last = name == operation.path_names[-1]
+        chooses = last and is_item(operation) and operation.method in ("PUT", "POST")
+        if proven and not (chooses or isinstance(given, Configured)):
+            return options
         if not operation.safe and (fresh := unique_for(slot.schema, name)):
-            chooses = last and is_item(operation) and operation.method in ("PUT", "POST")
             options.append((_CLIENT_CHOSEN if chooses else _INVENTED, {name: fresh}))
         options.append((30 if isinstance(given, Configured) else _INVENTED - 0.1, {name: given}))
         return sorted(options, key=lambda option: -option[0])
@@ -133,6 +141,13 @@ class Binder:
             for _, entry in self._ranked(slot, case)[:_ALTERNATIVES]
             if entry.ref != current
         ]
+
+    def long_shots(self, slot: Slot) -> list[Ref]:
+        """Values that only a word of their name speaks for."""
+        distinct: dict[object, Ref] = {}
+        for entry in self._dictionary.related(slot):
+            distinct.setdefault(entry.sample, entry.ref)
+        return list(distinct.values())[:_PER_SLOT]
 
     def link(self, case: Case, *, only: Pointer = (), eagerly: bool = False) -> Case:
         """Put references in the fields outside the path that clearly want one; `eagerly`, wherever one may fit."""
@@ -192,6 +207,21 @@ class Binder:
             if pointer in slots:
                 self._dictionary.credit(slots[pointer], ref)
 
+    def debit(self, case: Case) -> None:
+        """Nothing was found on this path. The first key in it that has never worked gets the blame."""
+        if doubted := self._doubted_keys(case):
+            self._dictionary.debit(*doubted[0])
+
+    def is_sure_of_path(self, case: Case) -> bool:
+        """Whether each key in it has worked in its place before."""
+        keys = case.values.get("path", {}).values()
+        return all(isinstance(key, Ref | Configured) for key in keys) and not self._doubted_keys(case)
+
+    def _doubted_keys(self, case: Case) -> list[tuple[Slot, Ref]]:
+        slots, has_worked = self.slots(case), self._dictionary.has_worked
+        keys = ((slots.get(("path", name)), case.get(("path", name))) for name in case.operation.path_names)
+        return [(slot, key) for slot, key in keys if slot and isinstance(key, Ref) and not has_worked(slot, key)]
+
     def address(self, case: Case, creator: Case) -> PathValues | None:
         """The path on which `case` finds the very thing that `creator` made, if it does."""
         slots = self.slots(case)
@@ -215,6 +245,18 @@ class Binder:
                 ref = _ref(slot, entry, self._dictionary)
                 if path or (entry.created and ref.home):
                     yield score, ref
+
+
+def _is_like(entry: KnownValue, proven: list[KnownValue], slot: Slot) -> bool:
+    is_of_collection = is_structural(slot, entry)
+    return (
+        entry.meant_for is not None
+        or (is_of_collection and entry.created and bool(entry.name.key))
+        or any(
+            entry.name == other.name and (is_of_collection or entry.case.operation is other.case.operation)
+            for other in proven
+        )
+    )
 
 
 def _names_the_new_thing(slot: Slot) -> bool:
@@ -241,7 +283,10 @@ def _ref(slot: Slot, entry: KnownValue, dictionary: Dictionary) -> Ref:
     parents = [entry.case.get(("path", theirs)) for _, theirs in shared_variables(slot.operation, entry.case.operation)]
     beneath_ours = any(isinstance(parent, Ref) and parent.ours for parent in parents)
     foreign = entry.is_foreign_key and not entry.place  # a link's entry was judged by its source's name
-    ours = entry.passed_on or (sure and not foreign and (entry.created or (beneath_ours and entry.own)))
+    # Any other value of our record, such as its `priority`, may be the key of a stranger's.
+    is_key = entry.name.key or entry.is_fresh or entry.meant_for or entry.name == slot.name
+    is_made = entry.created and bool(is_key or entry.selector.source == "request")
+    ours = entry.passed_on or (sure and not foreign and (is_made or (beneath_ours and entry.own)))
     return replace(entry.ref, ours=ours and not _is_another_number(slot, entry, dictionary), home=home)
 
 

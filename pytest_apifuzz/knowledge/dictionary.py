@@ -6,17 +6,19 @@ stale: when a resource is deleted or rolled back, its recipe makes another.
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from pytest_apifuzz.knowledge.addresses import named_by
 from pytest_apifuzz.knowledge.links import is_at, sources_of
 from pytest_apifuzz.knowledge.processors import Offer, offer_at
 from pytest_apifuzz.knowledge.routes import Shape, is_item, only_asks, shape, subjects
 from pytest_apifuzz.knowledge.slots import Name, Slot
-from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
+from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
 from pytest_apifuzz.model.refs import Played, Ref, Selector, list_position, unique_places
 from pytest_apifuzz.scenario.model import Unique
@@ -27,6 +29,8 @@ PLAUSIBLE, CONVINCING = 3.5, 6.5
 
 _PER_RECIPE = 300
 _PER_INDEX = 80
+_FAILURES = 2
+"""After so many, a key is given up for a place in which another has worked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,9 @@ class KnownValue:
     """Where a link puts it."""
     passed_on: bool = False
     """A link takes it from the request, where it was a key that the run owns."""
+    is_link: bool = False
+    is_fresh: bool = False
+    """It is a unique value that its own request has sent."""
 
     @property
     def ref(self) -> Ref:
@@ -83,6 +90,8 @@ class Dictionary:
         self._mentioned: set[tuple[object, ...]] = set()
         self._merits: Callable[[Slot], dict[KnownValue, float]] = lru_cache(maxsize=64)(lambda slot: {})
         self._credit: Counter[tuple[object, ...]] = Counter()
+        self._failures: Counter[tuple[object, ...]] = Counter()
+        self._solved: set[object] = set()
 
     def add(self, played: Played, offers: Iterable[Offer], *, created: bool, furnished: bool) -> None:
         case = played.case
@@ -90,6 +99,7 @@ class Dictionary:
         # A list that answered for a made-up or wildcard parent is a poor guide to the parents of its items.
         cost += 10 * sum(isinstance(leaf, str) for leaf in case.values.get("path", {}).values())
         entries = self._by_case[case] = []
+        fresh = [played.sent.get(place) for place in unique_places(case)]
 
         def entry_for(offer: Offer) -> KnownValue:
             holder = unwrapped(words(offer.holder))
@@ -102,15 +112,17 @@ class Dictionary:
             return KnownValue(
                 case,
                 offer.selector,
-                played.select(offer.selector),
+                (sample := played.select(offer.selector)),
                 Name.of(offer.name, self._qualifiable),
                 about if own else (holder,),
                 own,
                 made and own,
                 furnished,
                 offer.meant_for,
-                cost + 5 * bool(position),
+                cost + 5 * bool(position) + 3 * bool(offer.selector.regex),
                 offer.place,
+                is_link=offer.is_link,
+                is_fresh=created and sample in fresh,
             )
 
         for offer in sorted(offers, key=lambda offer: len(offer.selector.pointer))[:_PER_RECIPE]:
@@ -127,7 +139,7 @@ class Dictionary:
             self._index[entry.meant_for].append(entry)
             return
         keys: list[object] = [entry.meant_for] if entry.meant_for else []
-        if entry.own:
+        if entry.own or entry.name.key:
             keys.append(("at", shape(entry.case.operation)))
         # The same owner or parent appears in hundreds of answers; the first mention serves for all.
         mention = (entry.name, entry.holders, entry.sample)
@@ -139,6 +151,8 @@ class Dictionary:
             keys += dict.fromkeys((entry.name.words, holder[-1][:3]) for holder in entry.holders if entry.created)
             if entry.name.key:
                 keys += {("about", word[:3]) for subject in entry.subjects for word in subject}
+            if entry.case.operation.safe:
+                keys += {("word", word) for word in _all_words(entry)}
         for key in keys:
             if entry.created or len(self._index[key]) < _PER_INDEX:
                 self._index[key].append(entry)
@@ -148,11 +162,29 @@ class Dictionary:
 
     def credit(self, slot: Slot, ref: Ref) -> None:
         """Note that this guess worked."""
-        self._credit[slot.collection or slot.name.words, ref.case.operation, ref.selector] += 1
+        self._credit[_guess(slot, ref)] += 1
+        self._solved.add(_guess(slot, ref)[0])
+
+    def debit(self, slot: Slot, ref: Ref) -> None:
+        """Note that nothing was found under this key."""
+        self._failures[_guess(slot, ref)] += 1
+
+    def has_worked(self, slot: Slot, ref: Ref) -> bool:
+        return self._credit[_guess(slot, ref)] > 0
+
+    def related(self, slot: Slot) -> list[KnownValue]:
+        """The texts of any read that have a word in common with the slot, by their name or their holder's."""
+        wanted = set(slot.name.subject or slot.context) - KEYS
+        entries = (entry for word in sorted(wanted) for entry in self._index.get(("word", word), ()))
+        usable = [entry for entry in dict.fromkeys(entries) if entry.case in self._by_case and not entry.is_link]
+        words_only = (entry for entry in usable if re.fullmatch(r"[\w:-]+", str(entry.sample)))
+        fitting = [entry for entry in words_only if _suits_type(slot, entry.sample) is not None]
+        return sorted(fitting, key=lambda entry: (-len(wanted & _all_words(entry)), not entry.name.key, entry.cost))
 
     def matches(self, slot: Slot, near: Iterable[Case] = ()) -> list[tuple[float, KnownValue]]:
         """Entries that may suit the slot, unsorted. All those of the cases `near` are considered."""
         keys: list[object] = [slot.name.words, slot.operation.label, slot.operation.operation_id]
+        keys += [slot.name.words[-1:]] if slot.name.key is None else []
         keys += [("about", kind[-1][:3]) for kind, _ in slot.wanted if kind]
         keys += [(slot.name.words, word[:3]) for word in slot.context[-1:]]
         if slot.collection is not None:
@@ -177,13 +209,18 @@ class Dictionary:
             known[entry] = self._merit(slot, entry)
         if not (merit := known[entry]):
             return 0
-        return merit + 0.75 * min(
-            self._credit[slot.collection or slot.name.words, entry.case.operation, entry.selector], 4
-        )
+        guess = _guess(slot, entry.ref)
+        if credit := self._credit[guess]:
+            return merit + 0.75 * min(credit, 4)
+        is_outdone = guess[0] in self._solved and self._failures[guess] >= _FAILURES
+        return 0 if is_outdone else merit
 
     def _merit(self, slot: Slot, entry: KnownValue) -> float:
         affinity = self._affinity(slot, entry)
-        if affinity <= 0 or (suits := _suits_type(slot, entry.sample)) is None:
+        if affinity <= 0:
+            return 0
+        # A relative link is no `uri`, but the server that gave it takes it.
+        if (suits := 0 if entry.is_link and slot.wants_link else _suits_type(slot, entry.sample)) is None:
             return 0
         standing = 1.5 if entry.created else 0.5 if entry.own and not entry.name.subject else 0
         # A value that a change merely repeats would make that change a prerequisite.
@@ -196,6 +233,11 @@ class Dictionary:
             meant = entry.meant_for in (slot.operation.label, slot.operation.operation_id)
             is_here = is_at(entry.place, slot.pointer) if entry.place else wanted.words == offered.words
             return 15 if meant and is_here else 0
+        if entry.is_link:
+            fit = slot.fit(entry.subjects) if slot.collection is None else 0
+            return 5 * fit + (2.5 if slot.wants_link else -1) if fit >= 0.75 else 0
+        if slot.collection is not None and named_by(entry.sample):
+            return 0
         same_holder = max((likeness(slot.context, holder) for holder in entry.holders), default=0)
         structural = is_structural(slot, entry)
         score = 0.0
@@ -207,7 +249,24 @@ class Dictionary:
             fit = max(fit, slot.fit(entry.holders) * 0.9 * entry.identifies)
             if fit:
                 score = max(score, 5 * fit + (2 if chosen else _key_bonus(slot, offered.key)) + same_holder * fit)
+        if wanted.key is None and offered.words and wanted.words[-len(offered.words) :] == offered.words:
+            # `{flowAlias}` names the very field, so it comes before any id.
+            about = wanted.words[: -len(offered.words)]
+            fit = 1 if structural else max((likeness(about, holder) for holder in entry.holders), default=0)
+            score = max(score, 9 * fit)
+        if slot.collection is not None and _produces_at(shape(entry.case.operation), slot.collection):
+            # Whatever its collection shows may be the key, under any name and at any depth.
+            is_made_here = not is_item(entry.case.operation)
+            score = max(score, is_made_here * (5 if entry.is_fresh else 1.3 if structural else 4.2 * bool(offered.key)))
         return score + 2.5 if score and structural else score
+
+
+def _guess(slot: Slot, ref: Ref) -> tuple[object, ...]:
+    return (slot.collection, slot.name.words), ref.case.operation, ref.selector
+
+
+def _all_words(entry: KnownValue) -> set[str]:
+    return {*entry.name.words, *(word for holder in entry.holders for word in holder)} - KEYS
 
 
 def _as_its_sources(linked: KnownValue, sources: list[KnownValue], played: Played) -> KnownValue:

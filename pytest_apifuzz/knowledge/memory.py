@@ -42,6 +42,9 @@ class Memory:
         self.retired = 0
         """Grows whenever a case stops being a recipe."""
         self.successes: dict[Operation, Played] = {}
+        self.first_lists: dict[Operation, Played] = {}
+        """Lists that were read to see what a create wants. They are no recipes, since they show nothing of ours."""
+        self._needed_by: dict[Case, list[Case]] = {}
         self.facts: dict[Hashable, Any] = {}
         """What strategies and checks have found out and need not ask again."""
         self.access: dict[Operation, dict[str, str]] = {}
@@ -59,6 +62,9 @@ class Memory:
         self.recipes[smallest.case.operation] = [played.case for played in successes]
         self.successes[smallest.case.operation] = smallest
         self.binder.credit(smallest.case)
+        for needed in ancestry(smallest.case):
+            if not self.is_recipe(needed) and self.has_own_life(needed):
+                self._needed_by.setdefault(needed, []).append(smallest.case)
         while self._without_address:  # what is known now may give them one
             self._addresses.pop(self._without_address.pop(), None)
         for played in [] if destroys(smallest.case.operation) else successes:
@@ -79,6 +85,10 @@ class Memory:
 
     def is_recipe(self, case: Case) -> bool:
         return case in self.recipes.get(case.operation, ())
+
+    def is_built_on(self, case: Case) -> bool:
+        """Whether it is a recipe, or a thing that was made for one."""
+        return self.is_recipe(case) or any(map(self.is_recipe, self._needed_by.get(case, ())))
 
     def is_like_recipe(self, case: Case) -> bool:
         return fingerprint(case) in map(fingerprint, self.recipes.get(case.operation, ()))

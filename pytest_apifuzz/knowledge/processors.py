@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from pytest_apifuzz.knowledge.addresses import is_own_link, named_by
 from pytest_apifuzz.knowledge.links import consumer_of, given_values
+from pytest_apifuzz.knowledge.routes import noun, shape
 from pytest_apifuzz.lexicon import KEYS, unwrapped, words
-from pytest_apifuzz.model.case import Pointer, leaves
-from pytest_apifuzz.model.refs import Played, Ref, Selector, list_position, sent_by
+from pytest_apifuzz.lexicon.fields import JOBS, MAY_BE_KEYS, OF_RESULTS
+from pytest_apifuzz.model.case import Pointer, dig, leaves
+from pytest_apifuzz.model.refs import LAST_SEGMENT, Played, Ref, Selector, list_position, sent_by
 from pytest_apifuzz.scenario.model import Unique
 
 _MAX_DEPTH = 5
@@ -27,6 +30,8 @@ class Offer:
     """The operation, by id or by `METHOD /path`, that the document says takes it as the parameter `name`."""
     place: Pointer = ()
     """Where a link puts it in that operation's request."""
+    is_link: bool = False
+    """The value is the address of what `name` says."""
 
 
 class ResponseProcessor(Protocol):
@@ -54,14 +59,43 @@ def json_values(played: Played) -> Iterator[Offer]:
             yield from walk(item or tree[0], (*pointer, 0), found or where)
             # Things that the run cannot make differ, and the first may not suit.
             for index, other in enumerate(tree[1:_MOST_ITEMS] if outermost and not found else (), 1):
-                keys = [key for key in other if KEYS & set(words(key)[-1:])] if isinstance(other, dict) else []
+                keys = [key for key in other if MAY_BE_KEYS & set(words(key)[-1:])] if isinstance(other, dict) else []
                 yield from walk({key: other[key] for key in keys[:3]}, (*pointer, index), None)
         elif type(tree) is int or (
             isinstance(tree, str) and 0 < len(tree) <= (_MAX_TEXT if " " in tree else _MAX_TOKEN)
         ):
-            yield offer_at(Selector("response", pointer, where))
+            selector = Selector("response", pointer, where)
+            yield _of_job(selector) if is_job else offer_at(selector)
+            yield from _in_link(tree, selector, dig(answer, pointer[:-1])) if pointer else ()
 
-    return walk((played.exchange.settled or played.response).json, (), None)
+    answer = (played.exchange.settled or played.response).json
+    is_job = bool(played.exchange.settled) and not JOBS.isdisjoint(words(played.exchange.poll))
+    is_job = is_job and JOBS.isdisjoint(noun(shape(played.case.operation)))
+    return walk(answer, (), None)
+
+
+def _of_job(selector: Selector) -> Offer:
+    """A job's `id` is its own. Its `resource_id` is the key of what it has made."""
+    offer = offer_at(selector)
+    *about, key = words(offer.name) or ("",)
+    if about and key in KEYS and not unwrapped(tuple(word for word in about if word not in OF_RESULTS)):
+        return replace(offer, name=key)
+    return offer if about or selector.pointer[1:] else replace(offer, holder="job")
+
+
+def _in_link(value: Any, selector: Selector, siblings: Any) -> Iterator[Offer]:
+    """The link as a reference, and the key at its end."""
+    if not (named := named_by(value)):
+        return
+    (collection, key), siblings = named, siblings if isinstance(siblings, dict) else {}
+    pointer = selector.pointer[:-1] if isinstance(selector.pointer[-1], int) else selector.pointer
+    start = max((at + 1 for at, part in enumerate(pointer) if isinstance(part, int)), default=0)
+    names = [str(name) for name in pointer[start:]]
+    # Another record of the same kind, such as a parent, must not pass for the one that was made.
+    name, holder = ("id", collection) if is_own_link(names, siblings) else (f"{collection}_id", "mention")
+    yield Offer(name, selector, holder, is_link=True)
+    if key not in map(str, siblings.values()):
+        yield Offer(name, replace(selector, regex=LAST_SEGMENT), holder)
 
 
 def _own_item(items: list[Any], ours: dict[Any, Ref]) -> tuple[Any, tuple[str, Ref] | None]:

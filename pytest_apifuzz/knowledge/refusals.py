@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of
 from pytest_apifuzz.lexicon import Words, words
-from pytest_apifuzz.lexicon.sentences import ECHO_KEYS, ENVELOPE_KEYS, NAMES_REQUIRED, NO_KIND, PLACE_KEYS, SAYS_TAKEN
+from pytest_apifuzz.lexicon.sentences import (
+    ECHO_KEYS,
+    ENVELOPE_KEYS,
+    NAMES_REQUIRED,
+    NO_KIND,
+    OF_ENVELOPES,
+    PLACE_KEYS,
+    SAYS_SWITCHED_OFF,
+    SAYS_TAKEN,
+)
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.spec.positions import child_of
@@ -28,6 +37,8 @@ class Complaint:
     field: Field | None = None
     called: Words | None = None
     """If it quotes the field's value, the words before that: `pet` in "no pet with id 4711"."""
+    echo: str = ""
+    """What was sent in the field."""
 
 
 def complaints(refused: Played) -> list[Complaint]:
@@ -55,13 +66,18 @@ def complaints(refused: Played) -> list[Complaint]:
                 if not named and (wanted := NAMES_REQUIRED.search(sentence)):
                     named = [Complaint(sentence, _undocumented((wanted[1] or wanted[2],), case))]
                 found += [*_quoted_in(sentence, fields, refused.sent), *named] or [Complaint(sentence)]
-    return found
+    return [replace(one, echo=str(refused.sent.get(one.field.pointer))) if one.field else one for one in found]
 
 
 def is_taken(response: Response) -> bool:
     return response.status == 409 or (
         response.status < 500 and bool(SAYS_TAKEN.search(response.text[:_MAX_TEXT].lower()))
     )
+
+
+def is_switched_off(response: Response) -> bool:
+    """Whether the server says that it does not do this, as it is set up."""
+    return response.status == 501 or (response.status != 401 and bool(SAYS_SWITCHED_OFF.search(response.text[:500])))
 
 
 def gist(response: Response) -> str:
@@ -95,8 +111,13 @@ def _messages(tree: Any, place: Pointer) -> Iterator[tuple[Pointer, str]]:
             if is_field or name not in ECHO_KEYS:
                 envelope = name in ENVELOPE_KEYS and not is_field and not isinstance(entry, dict)
                 plain = envelope or name in ("detail", "details", "message") or words(name)[-1:] == ("error",)
-                plain = plain or name in _WHOLE_REQUEST
+                plain = plain or name in _WHOLE_REQUEST or (not is_field and _is_envelope(name))
                 yield from _messages(entry, place if plain else (*place, *name.split(".")))
+
+
+def _is_envelope(name: str) -> bool:
+    said = words(name)
+    return OF_ENVELOPES.issuperset(said) and (len(said) > 1 or name in ("msg", "err"))
 
 
 def _is_place(tree: dict[str, Any], key: str) -> bool:
@@ -134,12 +155,22 @@ def _named_in(text: str, fields: Sequence[Field], case: Case) -> list[Field]:
     """The fields whose names the text has. A longer name hides those inside it; a sent field, its namesakes."""
     said = f" {' '.join(words(text[:300]))} "
     found: dict[str, Field] = {}
-    for field in sorted(fields, key=lambda field: case.get(field.pointer) is ABSENT):
-        phrase = f" {' '.join(words(field.name))} "
-        near = case.get(field.pointer[:-1]) is not ABSENT or len(field.pointer) <= 2
-        if len(field.pointer) > 1 and near and phrase.strip() and phrase in said:
+    options = [(doubt, name, field) for field in fields if field.pointer[1:] for doubt, name in _names_of(field, case)]
+    for _, name, field in sorted(options, key=lambda option: (option[0], case.get(option[2].pointer) is ABSENT)):
+        if name and (phrase := f" {' '.join(name)} ") in said:
             found.setdefault(phrase, field)
     return [field for name, field in found.items() if not any(name != other and name in other for other in found)]
+
+
+def _names_of(field: Field, case: Case) -> Iterator[tuple[int, Words]]:
+    """What prose may call it, each with a doubt: "retention period" is `executionRetentionPeriod`."""
+    name, parent = words(field.name), field.pointer[:-1]
+    is_near = case.get(parent) is not ABSENT or len(parent) == 1
+    if is_near or name[1:]:
+        yield (0 if is_near else 2), name
+    if len(parent) > 1 and isinstance(parent[-1], str) and isinstance(field.pointer[-1], str):
+        yield (0 if is_near else 2), words(parent[-1]) + name
+    yield from ((1, name[start:]) for start in range(1, len(name) - 1) if is_near)
 
 
 def _quoted_in(text: str, fields: Sequence[Field], sent: Case) -> Iterator[Complaint]:

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, apply, content_of, fields_of
-from pytest_apifuzz.generate.plausible import ValueProvider, plausible, unique_for
+from pytest_apifuzz.generate.plausible import ValueProvider, plausible, provided, unique_for
 from pytest_apifuzz.knowledge.binding import Binder
 from pytest_apifuzz.knowledge.refusals import Complaint, complaints
+from pytest_apifuzz.knowledge.routes import is_item
+from pytest_apifuzz.knowledge.rules import broken_rule, choices_in, limits_in
 from pytest_apifuzz.lexicon import Words, words
 from pytest_apifuzz.lexicon.sentences import (
-    LOWER_BOUND,
-    NAMES_CHOICES,
     NAMES_FORMAT,
-    NAMES_PATTERN,
     NAMES_TYPE,
+    QUOTED_WORD,
     SAYS_MISSING,
     SAYS_TAKEN,
     SAYS_UNWANTED,
-    UPPER_BOUND,
 )
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
-from pytest_apifuzz.model.refs import Played, Ref
+from pytest_apifuzz.model.refs import Played, Ref, beneath_parents_of
 from pytest_apifuzz.scenario.model import Configured, Unique
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.model import Operation
@@ -35,7 +34,7 @@ from pytest_apifuzz.spec.schema import Schema
 
 _LATE, _EARLY = "2098-06-15T12:00:00Z", "2001-06-15T12:00:00Z"
 _OF_TYPE = {"dict": {}, "object": {}, "list": [], "array": [], "int": 1, "num": 1, "bool": True}
-_PER_COMPLAINT = 8
+_PER_COMPLAINT = 10
 
 
 class Repairs:
@@ -44,6 +43,8 @@ class Repairs:
         self._providers = providers
         self._lessons: dict[Words, Any] = {}
         self.rules: dict[Operation, dict[Pointer, Json]] = {}
+        """What refusals have said and the document has not."""
+        self._bodies: dict[tuple[str, Schema], Case] = {}
 
     def candidates(self, refused: Played) -> list[Case]:
         """Requests that may get further, likeliest first. The first mends all that was complained about at once."""
@@ -76,7 +77,28 @@ class Repairs:
         is_new = case.get(pointer) is ABSENT or isinstance(value, dict | list)
         return self._binder.link(changed, only=pointer) if is_new and not isinstance(value, Ref) else changed
 
+    def note_rules(self, refused: Played) -> bool:
+        """Returns whether the refusal has stated a new rule."""
+        is_news = False
+        for complaint in complaints(refused) if refused.response.status in (400, 422) else ():
+            if complaint.field and (rule := broken_rule(complaint.text, complaint.field, refused.sent)):
+                known = self.rules.setdefault(refused.case.operation, {}).setdefault(complaint.field.pointer, {})
+                is_news |= not rule.keys() <= known.keys()
+                known |= rule
+        return is_news
+
+    def as_learnt(self, case: Case) -> Case | None:
+        """The case with the body that another operation took for the same schema, if that needed repairs."""
+        model = case.content and self._bodies.get((case.operation.method, case.content.schema))
+        if not model or any(isinstance(leaf, Configured) for _, leaf in leaves(case.get(("body",)))):
+            return None
+        other = beneath_parents_of(case, Case(model.operation, {"body": model.get(("body",))}))
+        return case.set(("body",), other.get(("body",)))
+
     def learn(self, refused: Case, accepted: Case) -> None:
+        content, body = accepted.content, accepted.get(("body",))
+        if content and body != refused.get(("body",)) and body and content.schema.main.name:
+            self._bodies[accepted.operation.method, content.schema] = accepted
         for pointer, value in leaves(accepted.values):
             if pointer[0] != "path" and not isinstance(value, Ref | Configured) and refused.get(pointer) != value:
                 self._lessons[_name(pointer)] = value
@@ -92,7 +114,10 @@ class Repairs:
     def _remedies(self, complaint: Complaint, case: Case, status: int) -> Iterator[tuple[Pointer, Any]]:
         text = complaint.text.lower()
         if complaint.field:
-            if complaint.field.pointer[0] != "path" or not isinstance(case.get(complaint.field.pointer), Ref):
+            is_key = complaint.field.pointer[0] == "path" and isinstance(case.get(complaint.field.pointer), Ref)
+            if is_key and status == 409 and is_item(case.operation) and (fresh := complaint.field.unique()):
+                yield complaint.field.pointer, fresh
+            elif not is_key:
                 for value in self._values(complaint.field, complaint, case):
                     if value is not ABSENT or not complaint.field.required or SAYS_UNWANTED.search(text):
                         yield complaint.field.pointer, value
@@ -115,12 +140,19 @@ class Repairs:
             yield lesson
         yield from self._as_told(field, complaint.text, case)
         if current is ABSENT or current in ("", [], {}, None) or SAYS_MISSING.search(text):
-            yield from self._filled(field)
+            yield from self._filled(field, is_stored=case.operation.method in ("POST", "PUT"))
+        # Another spelling of the same, such as `3600s` for `PT1H`, or a word that is quoted as an example.
+        yield from islice(provided(field.schema, field.name, field.place, self._providers), 3)
+        quoted = [
+            word for word in QUOTED_WORD.findall(f"{complaint.text} {field.description}") if word != complaint.echo
+        ]
+        yield from [word for word in quoted if field.schema.accepts(word) and words(word) != words(field.name)][:3]
         if slot := self._binder.slots(case).get(field.pointer):
             if complaint.called:
                 yield from self._binder.alternatives(slot.for_kind(complaint.called), case)[:2]
             yield from self._binder.alternatives(slot, case)[: 3 if complaint.called is None else 5]
-        if current is not ABSENT:
+            yield from self._binder.long_shots(slot)[:3] if current is not ABSENT else ()
+        if current is not ABSENT and not (field.pointer == ("body", 0) and case.operation.method == "PATCH"):
             yield ABSENT
         yield from schema.flat.get("enum", ())[:4]
         yield from (self.value(field, schema=branch) for branch in field.schema.branches[:4])
@@ -129,10 +161,15 @@ class Repairs:
         elif ("string" in schema.types or not schema.types) and (fresh := unique_for(field.schema, field.name)):
             yield fresh
 
-    def _filled(self, field: Field) -> Iterator[Any]:
+    def _filled(self, field: Field, *, is_stored: bool) -> Iterator[Any]:
         schema = field.schema.main
+        has_meaning = any(provided(field.schema, field.name, field.place, self._providers))
+        if is_stored and "string" in schema.types and not has_meaning and (fresh := field.unique()):
+            yield fresh  # it may well be the key
         if "array" in schema.types:
             yield [self.value(field, schema=schema.items)]
+        if "name" in schema.properties and not schema.required:
+            yield {"name": Unique()}  # to many servers, an empty object is none
         value = self.value(field)
         if value not in ("", [], None):
             yield value
@@ -142,17 +179,7 @@ class Repairs:
     def _as_told(self, field: Field, said: str, case: Case) -> Iterator[Any]:
         """Values that obey the rule which the refusal spells out."""
         text, schema = said.lower(), field.schema.main
-        rule: dict[str, Any] = {}
-        sized = "Items" if "array" in schema.types else "Length" if "string" in schema.types else None
-        for side, pattern, step in (("min", LOWER_BOUND, 1), ("max", UPPER_BOUND, -1)):
-            match = pattern.search(text.replace("no more than", "at most").replace("less than or equal to", "<="))
-            if match and abs(limit := float(match[2])) < 1e9:
-                strict = match[1].endswith("than") or match[1] in ("above", "below", "<", ">")
-                bound = (math.ceil(limit) if step > 0 else math.floor(limit)) + step * strict
-                rule[side + (sized or "imum")] = min(max(bound, 0), 5000) if sized else bound
-        if (match := NAMES_PATTERN.search(said)) and "string" in schema.types:
-            rule["pattern"] = match[1]
-        if rule:
+        if rule := limits_in(said, field):
             family = schema.family
             with suppress(ValueError):  # the refusal's pattern may not be one that we can read
                 yield self.value(field, schema=family.wrap({"allOf": [schema.data, rule]}))
@@ -161,17 +188,7 @@ class Repairs:
             if isinstance(sample, str) and re.match(r"\d{4}-\d\d-\d\d", sample):
                 dates = [_LATE, _EARLY] if later[1] else [_EARLY, _LATE]
                 yield from (date[:10] + sample[10:] for date in dates)
-        if (match := NAMES_CHOICES.search(said)) and "object" not in schema.types:
-            listed = re.findall(r"""["'`]([^"'`\s]+)["'`]""", match[1])
-            if not listed and re.search("one of|allowed|supported|choices|valid values", text):
-                listed = [word for word in re.findall(r"[\w./+-]*\w", match[1]) if word not in ("are", "is", "values")]
-            # "One of start or cursor must be given" lists fields, not values.
-            names = {words(other.name) for other in fields_of(case)} if SAYS_MISSING.search(text) else set()
-            listed = [word for word in listed if words(word) not in names]
-            choices = [int(word) if "integer" in schema.types and word.isdecimal() else word for word in listed]
-            values = [[choice] if "array" in schema.types else choice for choice in choices]
-            # The server's own list may be newer than the document's.
-            yield from (list(filter(field.schema.accepts, values)) or (values if "one of" in text else []))[:3]
+        yield from choices_in(said, field, case)[:3]
         if match := NAMES_TYPE.search(text):
             yield _OF_TYPE[match[1]]
         if isinstance(current := case.get(field.pointer), str):

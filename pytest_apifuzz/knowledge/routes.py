@@ -198,7 +198,16 @@ class Routes:
             if len(other.path_names) <= len(operation.path_names)
             and not (other is operation or only_asks(other) or destroys(other))
         ]
-        return sorted(near, key=lambda other: -closeness(other))[:_MOST_ACTIONS]
+        is_action = not (only_asks(operation) or is_item(operation) or names_collection(operation))
+        removals = self.at(mine[:after_key], "DELETE") if is_action and operation.path_names else []
+        return sorted(near, key=lambda other: -closeness(other))[:_MOST_ACTIONS] + [
+            op for op in removals if op is not operation
+        ]
+
+    def hidden_by(self, create: Operation) -> int:
+        """How many operations lie beneath what it makes."""
+        item = shape(create) if is_item(create) else (*shape(create), "{}")
+        return len(self.beneath(item)) if self.may_create(create) else 0
 
     def may_create(self, operation: Operation) -> bool:
         """By the document alone. What an answer says is weighed in `created`."""

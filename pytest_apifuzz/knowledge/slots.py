@@ -57,6 +57,15 @@ class Slot:
         """Whether an invented value is sure to be refused."""
         return self.name.key in ("id", "uuid") and bool(self.name.subject or self.pointer[2:])
 
+    @property
+    def wants_link(self) -> bool:
+        flat = self.schema.main.flat
+        return self.collection is None and (
+            flat.get("format", "").startswith(("uri", "iri", "url"))
+            or "href" in self.name.words
+            or "/" in flat.get("pattern", "").replace("[^/]", "")
+        )
+
     def fit(self, subjects: tuple[Words, ...]) -> float:
         return _fit(self.wanted, subjects)
 
@@ -104,6 +113,8 @@ def slot_for(
         if not parents and is_id_list(name, field.pointer) and before.endswith("s") and not last.endswith(("s", "}")):
             context = noun((before,))  # the `ids` of /pets/archive are those of pets
     wanted = [(subject, 1.0) for subject in (kind, name.subject) if subject]
+    if name.subject[1:] and name.subject[-1] == "href":
+        wanted.append((name.subject[:-1], 1.0))
     if name.subject[1:] and name.subject[0] in ROLES:
         wanted.append((name.subject[1:], 0.95))
     # In /repos/{owner}/{repo}, the noun is about the last variable.

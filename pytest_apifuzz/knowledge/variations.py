@@ -13,13 +13,24 @@ from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import common_length, destroys, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.lexicon import Words, words
-from pytest_apifuzz.lexicon.fields import RESTRICTING
-from pytest_apifuzz.lexicon.lists import PAGE_SIZES
+from pytest_apifuzz.lexicon.fields import OF_SWITCHES, RESTRICTING
+from pytest_apifuzz.lexicon.lists import OFFSETS, PAGE_NUMBERS, PAGE_SIZES
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
-from pytest_apifuzz.model.refs import Ref, ancestry, prerequisites, refs, sent_by, substitute, target, unique_places
+from pytest_apifuzz.model.refs import (
+    Played,
+    Ref,
+    ancestry,
+    prerequisites,
+    refs,
+    sent_by,
+    substitute,
+    target,
+    unique_places,
+)
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.spec.positions import branch_for
+from pytest_apifuzz.wire.messages import Response
 
 _LONG_PAGE = 100
 _MOST_BRANCHES = 4
@@ -49,9 +60,16 @@ def extras(case: Case, memory: Memory, prepared: Callable[[Case], Case]) -> list
         if isinstance(members, dict) and isinstance(case.values.get(location, {}), dict):
             for name, value in members.items():
                 if case.get((location, name)) is ABSENT and value != []:
-                    sure = all(isinstance(leaf, bool) for _, leaf in leaves(value))
+                    sure = all(isinstance(leaf, bool) and 0 not in at for at, leaf in leaves(value)) and value != [{}]
                     found.append(Change((location, name), value, "sure" if sure else "", "", breaks_schema=False))
     return found
+
+
+def opening_first(additions: list[Change], create: Case, memory: Memory) -> list[Change]:
+    """A flag that is named after a path beneath the resource probably switches that on."""
+    beneath = memory.routes.beneath((*shape(create.operation), "{}"))
+    said = {word for child in beneath for word in words(" ".join(shape(child)[len(shape(create.operation)) :]))}
+    return sorted(additions, key=lambda extra: not said >= set(words(str(extra.pointer[-1]))) - OF_SWITCHES)
 
 
 def with_extras(case: Case, additions: Iterable[Change]) -> Case:
@@ -154,6 +172,46 @@ def with_long_page(listing: Case) -> Case:
     return listing
 
 
+def from_first_page(listing: Played) -> Case | None:
+    """For a list that is empty on its default page, the request for its first."""
+    is_empty = listing.response.json is not None and not any(0 in at for at in listing.shown)
+    for parameter in listing.case.operation.inputs.parameters if is_empty and listing.case.operation.safe else ():
+        place, flat = (parameter.location, parameter.name), parameter.schema.main.flat
+        if words(parameter.name) in PAGE_NUMBERS | OFFSETS:
+            first = flat.get("minimum", int(words(parameter.name) in PAGE_NUMBERS))
+            asked = flat.get("default") if listing.sent.get(place) is ABSENT else listing.sent.get(place)
+            if type(asked) is int and asked > first:
+                return listing.case.set(place, first)
+    return None
+
+
+def with_chosen_key(create: Case, memory: Memory) -> Case:
+    """A create of which the document requires nothing, with new values in the fields that may be its key."""
+    operation = create.operation
+    if operation.method != "POST" or unique_places(create) or not memory.routes.may_create(operation):
+        return create
+    below = memory.routes.beneath((*shape(operation), "{}"))[:1]
+    keys = {words(child.path_names[len(operation.path_names)]) for child in below} - {("id",), ("uuid",)}
+    keys |= {("name",), (*noun(shape(operation)), "id")}
+    for field in fields_of(create) if below and create.get(("body",)) == {} else ():
+        is_key = field.pointer[:-1] == ("body",) and words(field.name) in keys and "string" in field.schema.main.types
+        if is_key and (fresh := field.unique()):
+            create = create.set(field.pointer, fresh)
+    return create
+
+
+def with_flagged_parent(case: Case, refusal: Response, memory: Memory) -> Iterator[Case]:
+    """The case beneath a new parent with the flag that the refusal names: `has_issues`, for "issues are disabled"."""
+    said = set(words(refusal.text[:300])) - OF_SWITCHES
+    for parent in reversed(ancestry(case)):
+        for field in fields_of(parent) if memory.has_own_life(parent) else ():
+            name = set(words(field.name)) - OF_SWITCHES
+            wanted = RESTRICTING.isdisjoint(words(field.name))
+            if "boolean" in field.schema.main.types and name and name <= said and parent.get(field.pointer) != wanted:
+                flagged = memory.facts.setdefault(("flagged", parent, field.pointer), field.put(parent, wanted))
+                yield substitute(case, {parent: flagged})
+
+
 def with_own_prelude(case: Case, memory: Memory) -> Case | None:
     """The case after the write that gives its path something to read, change or delete."""
     for maker in memory.routes.makers_of(case.operation):
@@ -168,7 +226,7 @@ def with_own_prelude(case: Case, memory: Memory) -> Case | None:
 
 
 def preludes(case: Case, memory: Memory) -> Iterator[Case]:
-    """The case after a neighbouring action, as `stop` needs `start`."""
+    """The case after a neighbouring action, as `stop` needs `start`, and `restore` needs a delete."""
     for operation in () if case.after else memory.routes.actions_near(case.operation):
         for recipe in memory.recipes.get(operation, ())[-1:]:
             yield _after(recipe, case)

@@ -51,7 +51,7 @@ ROLES = vocabulary("source target destination parent child default original new 
 """Words for the part that a thing plays, as in `source_branch`."""
 WRAPPERS = vocabulary(
     "data result item value record entry payload response body attributes embedded edge node row object list page "
-    "dto model out read public schema resource detail view api"
+    "dto model out read public schema resource detail view api info representation"
 )
 """Words that name the packaging of a thing, not the thing."""
 

@@ -43,7 +43,12 @@ SECRETS = vocabulary("password secret token")
 RESTRICTING = vocabulary(
     "archived disabled deleted closed locked paused draft restricted prohibit suspended blocked hidden dry must only"
 )
+OF_SWITCHES = vocabulary("enable disable has is allow use support feature active")
 NAME_LIKE = "name|title|slug|key|login|username|nickname|handle|alias|code|sku|label|tag|identifier|reference"
+OF_OWN_LINKS = vocabulary("self href url uri link location name id created")
+OF_RESULTS = vocabulary("created entity")
+MAY_BE_KEYS = KEYS | vocabulary("alias href")
+JOBS = vocabulary("task job operation status")
 
 # What a write acts on
 

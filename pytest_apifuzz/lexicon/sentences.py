@@ -31,6 +31,7 @@ SAYS_IT_WAITS = re.compile(
     re.IGNORECASE,
 )
 SAYS_ZERO_IS_ENDLESS = re.compile(r"\b(0|zero)\b[^.]{0,40}(indefinite|forever|infinite|no (time|limit))", re.IGNORECASE)
+QUOTED_WORD = re.compile(r"""(?<!\w)['"`]([\w.:+-]{1,60})['"`](?!\w)""")
 
 # In refusals
 
@@ -39,6 +40,8 @@ PLACE_KEYS = (
     *("attr", "path", "name", "key"),
 )
 ENVELOPE_KEYS = ("error", "errors", "message", "detail", "details", "title", "type", "code", "status", "description")
+OF_ENVELOPES = vocabulary("error err exception fault message msg detail reason description text code summary")
+"""A name of these words alone, such as `errorMessage`, is no field of the request."""
 ECHO_KEYS = ("input", "request_body", "rejectedValue", "url", "info", "instance", "trace", "timestamp", "path")
 NO_KIND = KEYS | vocabulary("the a an with for of by to no not get find found unable could invalid unknown given")
 NAMES_REQUIRED = re.compile(r"""['"`](\w+)['"`] is (?:a )?required|(?:required|missing) \w+:? ['"`](\w+)['"`]""", re.I)
@@ -53,10 +56,15 @@ UPPER_BOUND = re.compile(
 NAMES_CHOICES = re.compile(
     r"(?:one of|should be|must be|allowed|permitted|supported|expected|valid \w+|choices)\b(.*)", re.I
 )
+STATES_RULE = re.compile(
+    r"one of|allowed|supported|choices|valid values|at (lea|mo)st|exceed|m(ax|in)imum| than ", re.I
+)
 NAMES_PATTERN = re.compile(r"(?:pattern|regex\w*|match)\W+?(\^\S*\$|(?<=['\"/])\S+(?=['\"/]))", re.I)
-NAMES_FORMAT = re.compile(r"\b(e-?mail|url|uri|uuid|date-?time|date|time ?zone|base64|colou?r|phone|password|cron)\b")
+NAMES_FORMAT = re.compile(
+    r"\b(e-?mail|url|uri|uuid|date-?time|date|time ?zone|base64|colou?r|phone|password|cron|duration|timestamp)\b"
+)
 NAMES_TYPE = re.compile(r"(?:must be|should be|expected|valid)(?: of type| an?)? (dict|object|list|array|int|num|bool)")
-SAYS_MISSING = re.compile(r"required|missing|blank|empty|null|none|provide|specif|at least one|must have|need")
+SAYS_MISSING = re.compile(r"required|missing|blank|empty|null|none|provide|specif|at least one|must have|need|not set")
 SAYS_UNWANTED = re.compile(
     r"extra|unknown (field|prop|param|key)|not (allowed|permitted)|unexpected|unrecogni|read.only"
 )
@@ -64,9 +72,15 @@ SAYS_BAD_ADDRESS = re.compile(
     r"\b(tld|top.level|suffix)|valid\W+(\w+ )?(ur[li]|host|domain)|(ur[li]|host|domain)\b.{0,40}(valid|match)"
 )
 SAYS_UNREACHABLE = re.compile("fetch|resolv|reach|connect|download|look ?up|dns|no such host|not known|retriev")
+SAYS_SWITCHED_OFF = re.compile(
+    r"not (been |yet )?(enabled|implemented|activated|licensed|configured)|(is|are|been|feature) (currently )?disabled"
+    r"|unimplemented|(switched|turned) off|(enterprise|premium|paid) (edition|feature|plan|licen)",
+    re.IGNORECASE,
+)
 
 # In other answers
 
 MASKED = re.compile(r"\*{3}|•{3}|^\W?(redacted|hidden)\W?$", re.IGNORECASE)
 JOB_RUNNING = {"accepted", "creating", "inprogress", "notstarted", "processing", "provisioning", "queued", "running"}
+JOB_RUNNING |= {"enqueued", "waiting", "started"}
 JOB_FAILED = {"failed", "canceled", "cancelled"}

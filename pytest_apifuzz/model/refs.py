@@ -32,7 +32,7 @@ class Selector:
     parts: tuple[Any, ...] = ()
     """For the source `parts`: one constant, or texts and other selectors that are joined into one text."""
     regex: str | None = None
-    """Narrows a header to its first group."""
+    """Narrows a text to its first group."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,9 @@ class Played:
                 return text
             segment = re.search(LAST_SEGMENT, text)
             return segment and unquote(segment[1])
+        if selector.regex:
+            text = self._from(response, replace(selector, regex=None))
+            return found[1] if isinstance(text, str) and (found := re.search(selector.regex, text)) else ABSENT
         if selector.where is None:
             return dig(response.json, selector.pointer)
         key, ref = selector.where
@@ -197,6 +200,12 @@ def substitute(case: Case, replacements: dict[Case, Case]) -> Case:
         after = tuple(substitute(earlier, replacements) for earlier in case.after)
         replacements[case] = replace(case, values=map_leaves(case.values, relink), after=after)
     return replacements[case]
+
+
+def beneath_parents_of(model: Case, case: Case) -> Case:
+    """The case with the model's prerequisites in place of its own ones of the same operations."""
+    theirs = {earlier.operation: earlier for earlier in ancestry(model)}
+    return substitute(case, {old: theirs[old.operation] for old in ancestry(case) if old.operation in theirs})
 
 
 def fingerprint(case: Case) -> object:

@@ -79,7 +79,9 @@ def _judge_parameter(field: Field, case: Case, request: Request, trusted: Set[Po
 
 
 def _judge_body(field: Field, case: Case, request: Request, trusted: Set[Pointer]) -> Judgement:
-    value = case.get(field.pointer)
+    value, documented = case.get(field.pointer), case.operation.inputs.bodies
+    if documented and case.content and case.content not in documented:
+        return _UNCLEAR  # its schema or its media type is a guess of ours
     if field.place == "json" and is_json(request.media_type) and request.body:
         judgement = _judge_json_body(field, request, trusted)
     elif isinstance(value, Verbatim):

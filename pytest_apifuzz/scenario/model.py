@@ -127,6 +127,8 @@ class Step:
     """Seconds to wait for the answer, in place of the setting."""
     copies: int = 1
     """How many are sent at the same moment. A copy that succeeded, if there is one, gives the step's answer."""
+    poll: str = ""
+    """What `wait` asks if no header says: an address relative to the request's, such as `../jobs/{$.job.id}`."""
 
     @property
     def media_type(self) -> str:
@@ -206,6 +208,8 @@ class Exchange:
     """The created resource, after a step's `wait`. Variables are saved from it first."""
     statuses: tuple[int, ...] = ()
     """If it is one of several copies: the status of each."""
+    poll: str = ""
+    """As in `Step`."""
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from pytest_apifuzz.errors import Forbidden
 from pytest_apifuzz.lexicon.sentences import JOB_FAILED, JOB_RUNNING
+from pytest_apifuzz.scenario.fill import select
+from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.scenario.pacing import retry_after
 from pytest_apifuzz.wire.messages import Request, Response
 from pytest_apifuzz.wire.transport import split_origin
@@ -17,17 +20,17 @@ _MONITORS = ("Azure-AsyncOperation", "Operation-Location")
 
 
 def settle(
-    request: Request,
-    response: Response,
+    exchange: Exchange,
     until: float,
     get: Callable[[Request], Response],
     pause: Callable[[float], bool],
 ) -> Response | None:
     """The finished resource, or None if it cannot be had by `until`."""
+    request, response = exchange.request, exchange.response
     monitor = next(filter(None, map(response.header, _MONITORS)), None)
     location = response.header("Location") if response.status in (201, 202) else None
     own = request.url if request.method in ("PUT", "PATCH") else None
-    address = monitor or location or (own if response.status == 202 else None)
+    address = monitor or location or _named_in(response, exchange.poll) or (own if response.status == 202 else None)
     if address is None or not response.ok:
         return None
     unfinished = JOB_RUNNING | {"pending"} if monitor or response.status == 202 else {"creating", "provisioning"}
@@ -50,6 +53,19 @@ def settle(
     return None
 
 
+def _named_in(response: Response, template: str) -> str:
+    """A field that is the whole address is a link. Any other is one segment."""
+
+    def value(field: re.Match[str]) -> str:
+        text = str(select(field[1], response.json))
+        return text if field[0] == template else quote(text, safe="")
+
+    try:
+        return re.sub(r"\{(\$[^{}]*)\}", value, template) if response.status == 202 else ""
+    except LookupError:
+        return ""
+
+
 def _poll(request: Request, address: str) -> Request:
     """To the request's own origin, whatever host the server named."""
     origin, prefix = split_origin(request.base)
@@ -61,4 +77,6 @@ def _poll(request: Request, address: str) -> Request:
 
 def _state(answer: Response) -> str:
     body = answer.json if isinstance(answer.json, dict) else {}
+    if body.get("done") is False:
+        return "running"
     return "".join(filter(str.isalpha, str(body.get("status") or body.get("state") or "").lower()))

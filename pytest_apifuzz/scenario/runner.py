@@ -63,11 +63,11 @@ class Runner:
 
     @contextmanager
     def until(self, deadline: float | None) -> Iterator[None]:
-        self.deadline = deadline
+        earlier, self.deadline = self.deadline, deadline
         try:
             yield
         finally:
-            self.deadline = None
+            self.deadline = earlier
 
     def obstacle(self, copies: int, identity: Identity) -> str | None:
         """Why so many requests cannot be sent at the same moment."""
@@ -109,6 +109,7 @@ class Runner:
         requests = [self._admitted(request, guard) for _ in range(step.copies)]
         exchange, *others = self._insist(requests, step, operation, origin, sequence, seconds)
         if step.wait:
+            exchange = replace(exchange, poll=step.poll)
             exchange = replace(exchange, settled=self.await_result(exchange, step.wait, seconds))
         if step.delay and exchange.response.status:
             self._sleep(max(min(step.delay, self._seconds_left()), 0))
@@ -123,7 +124,7 @@ class Runner:
             step = Step("GET", request.target, identity=exchange.identity)
             return self._insist([self._admitted(request)], step, None, "poll", exchange.sequence, timeout)[0].response
 
-        return settle(exchange.request, exchange.response, time.monotonic() + seconds, poll, pause or self.pause)
+        return settle(exchange, time.monotonic() + seconds, poll, pause or self.pause)
 
     def run(
         self, scenario: Scenario, *, values: Mapping[str, Any] = _NONE, watch: Callable[[Execution], None] | None = None

@@ -21,7 +21,10 @@ from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.generate.waiting import with_brief_wait
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import extras, with_extras
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.lexicon.lists import FILTERING
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
+from pytest_apifuzz.model.refs import Ref, Selector
 from pytest_apifuzz.oracles.readings import as_text
 from pytest_apifuzz.oracles.violations import violations
 from pytest_apifuzz.oracles.xml_reading import Malformed, read_xml
@@ -69,6 +72,7 @@ class Examples:
         ]
         variants += [(apply(base, change), change) for change in map(asking_for, offered_types(probe.operation))]
         variants += [(case, None) for case in _other_bodies(probe)]
+        variants += [(apply(base, change), change) for change in _own_values(probe)]
         broken = [case for example in examples if example.problem for case in _cases([example], probe)]
         if whole := probe.budget.parent:
             probe.budget.cases = max(
@@ -98,6 +102,19 @@ def _cases(examples: list[_Example], probe: Probe) -> Iterator[Case]:
         yield (known := with_brief_wait(in_context(case, probe)))
         if only_asks(probe.operation) and case.get(("path",)) != known.get(("path",)):
             yield in_context(known.set(("path",), case.get(("path",))), probe, own_path=True)
+
+
+def _own_values(probe: Probe) -> Iterator[Change]:
+    """For each filter of a list, a value that one of its items has. Only then does the filter match anything."""
+    answer = probe.memory.successes.get(probe.operation) if only_asks(probe.operation) else None
+    shown = [(at, value) for at, value in answer.shown.items() if 0 in at and value is not None] if answer else []
+    for field in fields_of(probe.base) if answer and shown else ():
+        if field.pointer[0] in ("query", "body") and field.pointer[1:] and probe.base.get(field.pointer) is ABSENT:
+            name = tuple(word for word in words(field.name) if word not in FILTERING)
+            places = (at for at, value in shown if words(str(at[-1])) == name and field.schema.accepts(value))
+            if answer and (at := next(places, None)) and not field.schema.main.flat.get("enum"):
+                value = Ref(answer.case, Selector("response", at))
+                yield Change(field.pointer, value, "own-value", f"{field.label} is a value that the list shows", False)
 
 
 def _other_bodies(probe: Probe) -> Iterator[Case]:

@@ -33,6 +33,8 @@ def _waits_longer(case: Case, probe: Probe) -> bool:
 def in_context(case: Case, probe: Probe, *, own_path: bool = False) -> Case:
     """The case with the references, known values and prerequisites of a request that succeeded."""
     case = replace(probe.prepared(case), after=probe.base.after)
+    if (content := probe.base.content) and case.content and content not in case.operation.inputs.bodies:
+        case = replace(case, content=replace(case.content, media_type=content.media_type))
     for model in dict.fromkeys((probe.test.fullest, probe.base)):
         for pointer, leaf in leaves(model.values):
             if pointer[0] == "path":

@@ -35,7 +35,9 @@ class Variables:
     def steps(self, chain: Sequence[Played]) -> list[Step]:
         steps = [to_step(replace(p.case, values=map_leaves(p.case.values, partial(self.express, p)))) for p in chain]
         return [
-            replace(step, save=self.saves[played], wait=CREATION_WAIT if played.exchange.settled else 0)
+            replace(step, save=self.saves[played], wait=CREATION_WAIT, poll=played.exchange.poll)
+            if played.exchange.settled
+            else replace(step, save=self.saves[played])
             for step, played in zip(steps, chain, strict=True)
         ]
 
@@ -80,8 +82,8 @@ class Variables:
             regex = LAST_SEGMENT if selector.source == "location" else selector.regex
             return Save(header=str(pointer[0]), regex=regex)
         if selector.where is None:
-            return Save(json=json_path(pointer))
+            return Save(json=json_path(pointer), regex=selector.regex)
         (key, ref), at = selector.where, pointer.index(0)
         before = f"{json_path(pointer[:at])}[?{json_path((key,), '@')} == "
         path: Text = Template((before, self.express(producer, (key,), ref), json_path(pointer[at + 1 :], "]")))
-        return Save(json=path)
+        return Save(json=path, regex=selector.regex)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from pytest_apifuzz.knowledge.addresses import where_to_poll
+from pytest_apifuzz.knowledge.routes import Routes
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.spec.model import Operation
@@ -15,13 +17,17 @@ _MOST_PENDING = 200
 
 
 class Jobs:
-    def __init__(self, runner: Callable[[], Runner]) -> None:
-        self._runner = runner
+    def __init__(self, runner: Callable[[], Runner], routes: Routes) -> None:
+        self._runner, self._routes = runner, routes
+        self._guessed_wrong: set[Operation] = set()
+        self._have_finished: set[Operation] = set()
         self.pending: dict[Played, None] = {}
         self.slow: set[Operation] = set()
         """The operations whose result we have had to wait for."""
 
     def add(self, write: Played) -> None:
+        if write.response.status == 202 and write.case.operation not in self._guessed_wrong:
+            write.exchange = replace(write.exchange, poll=where_to_poll(write, self._routes))
         self.pending[write] = None
         if write.case.operation not in self.slow or not write.response.ok:
             self.finish(write)
@@ -41,6 +47,10 @@ class Jobs:
         timeout = runner.settings.for_operation(operation.label).timeout
         write.exchange = replace(exchange, settled=runner.await_result(exchange, seconds, timeout, pause))
         self.pending.pop(write, None)
+        if write.exchange.settled:
+            self._have_finished.add(operation)
+        elif exchange.poll and operation not in self._have_finished and time.time() > exchange.started + CREATION_WAIT:
+            self._guessed_wrong.add(operation)
 
     def finish_all(self) -> None:
         """A server is taken to finish the jobs of one operation in their order."""

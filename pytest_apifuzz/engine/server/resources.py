@@ -33,6 +33,7 @@ from pytest_apifuzz.wire import interrupts, lanes
 
 _REMEMBERED_CHANGES = 100
 _STOCK = 24
+_SLOW = 0.8
 
 
 class Resources:
@@ -43,6 +44,9 @@ class Resources:
         """What this lane has made, and so deletes."""
         self._stock = Stock()
         self._altered: set[Case] = set()
+        self._updated: set[Case] = set()
+        """Those of them that were written themselves, and not a part of them."""
+        self._timed = timed
         self._seconds: dict[tuple[Operation, int], float] = {}
         self._changes: deque[Played] = deque(maxlen=_REMEMBERED_CHANGES)
         self._writes = 0
@@ -61,6 +65,7 @@ class Resources:
         """For another lane. It shares those prerequisites of `base` that its requests leave as they are."""
         fork = copy.copy(self)
         fork._own, fork._stock, fork._altered, fork._checked = WeakSet(), Stock(), set(), WeakKeyDictionary()
+        fork._updated = set()
         fork._live = Live(self._live.of(self._unwritten(base) if base else ()))
         return fork
 
@@ -78,6 +83,7 @@ class Resources:
             if played.case not in self._live and played in fork._own:
                 self._live.add(played)
         self._altered |= fork._altered
+        self._updated |= fork._updated
 
     def lacks_any(self, case: Case) -> bool:
         return any(needed not in self._live for needed in prerequisites(case))
@@ -157,6 +163,10 @@ class Resources:
         """About how long the prerequisites that do not exist now, or all of them, would take."""
         missing = (needed for needed in ancestry(case) if anew or needed not in self._live)
         return sum(self._seconds.get(_kind(needed), 0) for needed in missing)
+
+    def usual_seconds(self, case: Case) -> float:
+        """How long such a request took when it last succeeded."""
+        return self._seconds.get(_kind(case), 0)
 
     def writes(self) -> list[Played]:
         """The writes whose effects may still be there, in the order of sending."""
@@ -248,6 +258,8 @@ class Resources:
             self._account_for_deletion(played)
         elif aimed_at and (is_item(operation) or updates or not self._memory.routes.may_create(operation)):
             self._altered.add(aimed_at)
+            if is_item(operation) or updates:
+                self._updated.add(aimed_at)
             if played.succeeded and is_item(operation):
                 self.ledger.update(played.needs[aimed_at], played)
 
@@ -328,12 +340,15 @@ class Resources:
         """Delete all but the unaltered resources of recipes, which later items share. Undo the writes without a key."""
         with lanes.uninterrupted():
             undone = self._sender.undo.restore()
-        live, is_recipe = self._live, self._memory.is_recipe
+        live, is_recipe = self._live, self._memory.is_built_on
         if undone or self._retired != self._memory.retired:
             self._retired = self._memory.retired
             live.changed.update(live)
-        live.forget(*self._altered, *(one.case for one in self._changed() if one.case.operation in undone))
-        self._altered.clear()
+        # Against the clock, what is slow to make stays in use after an action on it, until a request is refused.
+        kept = {made for made in self._altered - self._updated if self._timed and self.usual_seconds(made) > _SLOW}
+        live.forget(*self._altered - kept, *(one.case for one in self._changed() if one.case.operation in undone))
+        self._altered.intersection_update(kept)
+        self._updated.clear()
         # To delete what is still being made, we would have to wait for it.
         done = (one for one in self._changed() if not (self.is_pending(one) and one in self.ledger))
         live.forget(*(one.case for one in done if not is_recipe(one.case)))

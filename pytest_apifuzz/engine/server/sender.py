@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from pytest_apifuzz.engine.server.undo import Undo
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.encode import to_step
 from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.bodies import says_nothing
 from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
@@ -26,12 +28,15 @@ from pytest_apifuzz.knowledge.scope import Scope, only_reads
 from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Pointer, map_leaves
 from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.scenario.fill import below_base
-from pytest_apifuzz.scenario.model import Configured, Exchange, Unique
+from pytest_apifuzz.scenario.guards import Guard
+from pytest_apifuzz.scenario.model import Configured, Exchange, Step, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.messages import Request, Response
+
+_PATIENCE, _LEAST_PATIENCE = 0.025, 2
 
 
 class Blocked(Exception):
@@ -39,6 +44,10 @@ class Blocked(Exception):
 
     def __init__(self, played: Played) -> None:
         self.played = played
+
+
+class TooSlow(Forbidden):
+    """The search for a success has stopped waiting for an answer."""
 
 
 class Sender:
@@ -52,7 +61,7 @@ class Sender:
         self._numbers = itertools.count()
         self.health = Health(Overlap(settings, processes))
         self.reached, self.overlap = self.health.reached, self.health.overlap
-        self.jobs = Jobs(lambda: self.env.runner)
+        self.jobs = Jobs(lambda: self.env.runner, memory.routes)
         self.older = OlderRecords(self._lists, self.health.look)
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
         self._keys = KeyCheck(memory.routes, self.health.look)
@@ -64,6 +73,9 @@ class Sender:
         )
         self._strict = self.safety.for_any_server()
         self.observers: list[Callable[[Played], None]] = []
+        self.patience = max(_PATIENCE * (settings.time or math.inf), _LEAST_PATIENCE)
+        """Seconds for which one operation may hold up the search for all the others' successes."""
+        self._is_due, self._too_slow = is_due, set[Operation]()
 
     @property
     def env(self) -> Environment:
@@ -118,6 +130,8 @@ class Sender:
                 self._vouch_for_adjusted(request)
 
         def exchange() -> list[Exchange]:
+            if origin == "reach" and not (self._is_due(operation) or self._routes.may_create(operation)):
+                return [self._impatiently(step, operation, sequence, guard)]
             if case.copies == 1:
                 return [self.health.exchange(step, operation, origin, sequence, guard)]
             runner, label = self.env.runner, operation.label
@@ -128,7 +142,7 @@ class Sender:
 
         protects = not (only_reads(operation) or self._settings.disposable or self.env.isolate)
         exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
-        if case.identity == "user":
+        if case.identity == "user" and not says_nothing(case):
             self.health.note(operation, step, exchanged[0])
         copies = [Played(case, sent, one, needs, next(self._numbers), lanes.are_running()) for one in exchanged]
         if not only_asks(operation):
@@ -138,6 +152,18 @@ class Sender:
         for observe in self.observers:
             observe(copies[0])
         return copies
+
+    def _impatiently(self, step: Step, operation: Operation, sequence: str, guard: Guard) -> Exchange:
+        """The operation's own test waits for the whole time-out."""
+        timeout = self._settings.for_operation(operation.label).timeout
+        if operation not in self._too_slow:
+            exchange = self.health.exchange(
+                replace(step, timeout=min(timeout, self.patience)), operation, "reach", sequence, guard
+            )
+            if exchange.response.failure != "timeout" or timeout <= self.patience:
+                return exchange
+            self._too_slow.add(operation)
+        raise TooSlow(f"it gave no answer within {self.patience:.0f} s, and there was no time to wait longer")
 
     def _resolved(self, case: Case, needs: Mapping[Case, Played]) -> Case:
         def resolve(pointer: Pointer, leaf: Any) -> Any:
