@@ -15,6 +15,7 @@ OPTIONS = {
     "spec": Option("PATH_OR_URL", "the OpenAPI document; pytest gets one test per operation"),
     "url": Option("URL", "base URL of the server; for a replay it replaces the recorded one"),
     "app": Option("MODULE:NAME", "a WSGI or ASGI app to call in process"),
+    "overlay": Option("FILE", "an OpenAPI Overlay to apply to the document; repeatable", True),
     "remote-refs": Option("", "let the document refer to files on other hosts"),
     "header": Option("'NAME: VALUE'", "the user's credentials, or any header to add; repeatable", True),
     "other-header": Option("'NAME: VALUE'", "a second user's, for cross-user checks; repeatable", True),

@@ -229,6 +229,7 @@ class Settings(OperationSettings):
     spec: str | None = None
     url: Annotated[str, AfterValidator(_http_url)] | None = None
     app: Annotated[str | None, BeforeValidator(_app_name)] = None
+    overlay: Repeated[_Path] = ()
     remote_refs: bool = False
 
     header: Headers = Field((), repr=False)

@@ -32,7 +32,9 @@ Format = Literal["yaml", "restler", "har", "curl", "restassured", "okhttp"]
 @click.option(
     "--to", type=click.Choice(get_args(Format), case_sensitive=False), required=True, help="The format to print."
 )
-@with_settings("url", "spec", "header", "verbatim", "origin", "escapes", "captured_credentials", "captured_bodies")
+@with_settings(
+    "url", "spec", "overlay", "header", "verbatim", "origin", "escapes", "captured_credentials", "captured_bodies"
+)
 def command(settings: Settings, file: Path, to: Format) -> None:
     """Print a replay file, RESTler log, trace or HAR capture in another format. Sends nothing."""
     scenario, redactor = _whole(file, settings), Redactor()

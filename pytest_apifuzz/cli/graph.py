@@ -11,7 +11,7 @@ from pytest_apifuzz.settings import Settings
 
 @click.command("graph")
 @click.argument("spec")
-@with_settings(*CONNECTION, *SELECTION)
+@with_settings("overlay", *CONNECTION, *SELECTION)
 def command(settings: Settings, spec: str) -> None:
     """Print the operation dependency graph as DOT. An arrow points from a consumer to a producer."""
     api = load_document(settings, spec)

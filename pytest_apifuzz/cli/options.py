@@ -12,6 +12,7 @@ import click
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.options import OPTIONS
+from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.settings import Settings, load_settings, named_path, project_layers
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
@@ -58,8 +59,15 @@ def load_document(settings: Settings, spec: str | None = None) -> Api:
     source = spec or settings.spec
     if source is None:
         raise UsageError("name an OpenAPI document, by its path or URL")
+    api = _read(source, settings)
+    for warning in api.warnings:
+        click.echo(printable(f"Warning: {warning}"), err=True)
+    return api
+
+
+def _read(source: str, settings: Settings) -> Api:
     if "://" not in source and not settings.remote_refs and (not settings.app or Path(source).is_file()):
-        return load_api(source)
+        return load_api(source, overlays=settings.overlay)
 
     # Imported here, so that a local document does not pay for `requests`.
     from pytest_apifuzz.wire.credentials import load_credentials
@@ -70,4 +78,4 @@ def load_document(settings: Settings, spec: str | None = None) -> Api:
     with closing(open_transport(target, settings)) as transport:
         fetch = functools.partial(transport.fetch, credentials=load_credentials(settings, Redactor())["user"])
         location = source if "://" in source or Path(source).is_file() else transport.locate(source)
-        return load_api(location, fetch, remote_refs=settings.remote_refs)
+        return load_api(location, fetch, remote_refs=settings.remote_refs, overlays=settings.overlay)

@@ -34,7 +34,7 @@ from pytest_apifuzz.wire.targets import base_url, open_transport
 
 _EXIT_CODES = {"match": 0, "drift": 1, "transport-error": 2, "skipped": 2}
 _SETTINGS = (
-    *("spec", *CONNECTION, "exclude", "read_only", "out", "verbatim", "origin", "escapes", "clean_up"),
+    *("spec", "overlay", *CONNECTION, "exclude", "read_only", "out", "verbatim", "origin", "escapes", "clean_up"),
     *("ignore_drift", "volatile_headers", "captured_credentials", "captured_bodies", "any_origin", "settle"),
 )
 

@@ -30,7 +30,7 @@ _MOST_VALUES = 100
 @click.command()
 @click.argument("document", metavar="SPEC", required=False)
 @click.option("-n", "count", type=click.IntRange(1), default=3, show_default=True, help="Requests per operation.")
-@with_settings(*SELECTION, "seed", *CONNECTION)
+@with_settings("overlay", *SELECTION, "seed", *CONNECTION)
 def command(settings: Settings, document: str | None, count: int) -> None:
     """Print valid requests for each operation, a JSON object a line. Sends none of them."""
     api = load_document(settings, document)

@@ -26,7 +26,7 @@ _SETTINGS = ("exclude", "read_only", "out", "verbatim", "origin", "escapes", "ig
 @click.argument("paths", metavar="[FILE]...", nargs=-1, type=path_argument)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="On 127.0.0.1; default a free one.")
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
-@with_settings("spec", *CONNECTION, *_SETTINGS, "settle")
+@with_settings("spec", "overlay", *CONNECTION, *_SETTINGS, "settle")
 def command(settings: Settings, paths: Sequence[Path], port: int, no_browser: bool) -> None:
     """Edit, resend and compare requests in a local page.
 

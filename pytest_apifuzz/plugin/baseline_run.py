@@ -128,6 +128,7 @@ class BaselineCheck:
                 for change in comparison.changes.values()
             ]
             news.notes = _skip_notes(label, comparison.skipped, "compared", redactor)
+            news.notes += group.api.warnings if group.api else ()
         except RunStopped as stop:
             news.baseline[label], news.notes = BaselineRecord(0), [redactor.text(str(stop))]
             raise

@@ -60,6 +60,10 @@ class Configuration:
     def settings(self, source: Source) -> Settings:
         keywords = self._keywords(source)
         defaults = {"seed": self._seed, "out": self._here / ".apifuzz"}
+        # The project's overlays are for the project's document.
+        specs = [layer["spec"] for layer in (*self.files, keywords) if layer.get("spec")]
+        if "spec" in keywords and len(set(map(os.path.normpath, specs[-2:]))) > 1:
+            keywords = {"overlay": (), **keywords}
         # A marker's document is what the test is about, so there alone the command line does not win.
         settings = load_settings(defaults, *self.files, keywords, self.options, {"spec": keywords.get("spec")})
         if self.records:  # A recording must not depend on the machine's speed.
@@ -105,6 +109,7 @@ class Configuration:
         options = self._typed
         # With the document, mending the document is a mend too.
         shown = [("spec", None if source.test else options.get("spec")), ("url", url)]
+        shown += [("overlay", path) for path in options.get("overlay", ())]
         shown += [("config", self._config.getoption("--apifuzz-config"))]
         shown += [(name, options.get(name)) for name in _CONNECTION_OPTIONS]
         shown += [(name, _variable(f"apifuzz-{name}")) for name in _SECRET_OPTIONS if name in options]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -72,7 +73,8 @@ class Connection:
         transport = self._open(fixtures.target or spec)
         credentials = self._load(transport, fixtures, None)["user"]
         url = transport.locate(spec) if spec.startswith("/") else spec
-        api = load_api(url, lambda url: transport.fetch(url, credentials), remote_refs=self.settings.remote_refs)
+        fetch = partial(transport.fetch, credentials=credentials)
+        api = load_api(url, fetch, remote_refs=self.settings.remote_refs, overlays=self.settings.overlay)
         transport.rebase(api)
         self._loaded_for = ()  # The document says where credentials go.
         return api

@@ -115,7 +115,7 @@ class Document(Group):
     def warnings(self) -> list[str]:
         """A mistyped exclusion or pinned name lets through the very request that it was meant to hold back."""
         if self.api and self._warnings is None:
-            self._warnings = list(unused_settings(self.settings, self.api, self._owns))
+            self._warnings = [*self.api.warnings, *unused_settings(self.settings, self.api, self._owns)]
         return self._warnings or []
 
     def _owns(self, key: str) -> bool:

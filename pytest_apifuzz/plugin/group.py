@@ -125,7 +125,7 @@ class Group:
                     aside = f"\n(There is no file {spec}, so it was taken for a path on the target.)"
                     raise UsageError(str(error) + aside * served) from None
                 return
-        self.api = load_api(spec, self._fetch, remote_refs=self.settings.remote_refs)
+        self.api = load_api(spec, self._fetch, remote_refs=self.settings.remote_refs, overlays=self.settings.overlay)
 
     def _fetch(self, url: str) -> bytes:
         """From a host that is not the target, so without credentials."""

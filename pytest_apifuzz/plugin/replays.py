@@ -67,7 +67,8 @@ class Replays(Group):
 
     def run(self, item: pytest.Function, job: Job) -> None:
         result = self.result(item, job.subject, item.funcargs)
-        item.add_report_section("call", "apifuzz", "\n".join(map(printable, result.notes)))
+        warnings = self.api.warnings if self.api else ()
+        item.add_report_section("call", "apifuzz", "\n".join(map(printable, [*warnings, *result.notes])))
         if result.failure:
             shown = result.exchanges[-1:] if result.verdict == "reproduces" and result.claim else []
             details = [

@@ -155,8 +155,11 @@ class Node(NamedTuple):
 class Documents:
     """The root document and, loaded on first use, those that it refers to."""
 
-    def __init__(self, uri: str, fetch: Fetch | None, remote_refs: bool) -> None:
-        self._uri, self._fetch, self._remote_refs = uri, fetch, remote_refs
+    def __init__(
+        self, uri: str, fetch: Fetch | None, remote_refs: bool, amend: Callable[[Any], Any] | None = None
+    ) -> None:
+        """`amend` gives what is to be read in place of the root document."""
+        self._uri, self._fetch, self._remote_refs, self._amend = uri, fetch, remote_refs, amend
         self._loaded: dict[str, Resource[Any] | UsageError] = {}
         self._identified: dict[str, str] = {}
         self._bytes = 0
@@ -224,7 +227,9 @@ class Documents:
         if re.match(rb"\s*<(!doctype|html)", content, re.IGNORECASE):
             raise UsageError(f"{name} is a web page; name the JSON or YAML document that it shows")
         data = parse(content, name)
-        if re.search(rb"\$(id|anchor|dynamicAnchor|dynamicRef)\b", content):
+        amend = self._amend if uri == self._uri and isinstance(data, dict) else None
+        data = amend(data) if amend else data
+        if amend or re.search(rb"\$(id|anchor|dynamicAnchor|dynamicRef)\b", content):
             self._identified |= resolve_identifiers(data, uri)
         if isinstance(own_name := Node(data, uri).child("$self").data, str):  # 3.2
             self._identified[own_name] = f"{uri}#"

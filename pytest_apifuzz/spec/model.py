@@ -195,6 +195,12 @@ class Api:
     """(location, lower-case name) of each parameter that a security scheme uses."""
     defects: tuple[str, ...] = ()
     """Path items that could not be read at all."""
+    warnings: tuple[str, ...] = ()
+    """The actions of overlays that changed nothing."""
+    data: Any = field(default=None, repr=False)
+    """The root document, with the overlays applied."""
+    decided: frozenset[tuple[str | int, ...]] = field(default=frozenset(), repr=False)
+    """The places in it that people's own overlays have set or removed."""
 
     @cached_property
     def by_label(self) -> Mapping[str, Operation]:

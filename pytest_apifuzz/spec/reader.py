@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -30,6 +30,7 @@ from pytest_apifuzz.spec.model import (
     base_path,
     route_of,
 )
+from pytest_apifuzz.spec.overlays import Overlays
 from pytest_apifuzz.spec.schema import Schema, Schemas
 from pytest_apifuzz.spec.security import Security, has_own_security
 
@@ -42,11 +43,14 @@ _COLLECTION_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "
 _TRANSPORT_HEADERS = ("accept", "content-type", "authorization", "content-length", "host", "transfer-encoding")
 
 
-def load_api(source: str, fetch: Fetch | None = None, *, remote_refs: bool = False) -> Api:
+def load_api(
+    source: str, fetch: Fetch | None = None, *, remote_refs: bool = False, overlays: Sequence[Path] = ()
+) -> Api:
     """Read the document at a path or, through `fetch`, at a URL."""
     is_url = re.match("https?://", source, re.IGNORECASE)
     uri = urldefrag(source).url if is_url else Path(os.path.abspath(source)).as_uri()
-    documents = Documents(uri, fetch, remote_refs)
+    amend = Overlays(overlays)
+    documents = Documents(uri, fetch, remote_refs, amend if overlays else None)
     root = documents.root
     if not isinstance(root.data, dict) or not root.data.keys() & {"openapi", "swagger"}:
         raise UsageError(f'{source} is not an OpenAPI document: it has no "openapi" or "swagger" key')
@@ -54,9 +58,10 @@ def load_api(source: str, fetch: Fetch | None = None, *, remote_refs: bool = Fal
     if not re.match("3" if "openapi" in root.data else "2", version):
         raise UsageError(f"{source} has version {version}; Swagger 2.0 and OpenAPI 3.0, 3.1 and 3.2 are read")
     try:
-        return _Reader(documents, version).api()
+        api = _Reader(documents, version).api()
     except DocumentDefect as defect:
         raise UsageError(f"the paths of {source} cannot be read: {defect}") from None
+    return replace(api, warnings=tuple(amend.warnings), data=root.data, decided=frozenset(amend.decided))
 
 
 class _Reader:
