@@ -84,6 +84,18 @@ def _http_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _user_and_password(text: str) -> str:
+    if not re.match("[^:]+:", text):
+        raise ValueError("write USER:PASSWORD")
+    return text
+
+
+def _token_url(text: str) -> str:
+    if not re.fullmatch(r"(https?://[\w.:\[\]-]+|(?=/[^/]))(/[^\s#]*)?", text, re.IGNORECASE):
+        raise ValueError("write an http:// or https:// URL without a password, or a path on the target such as /token")
+    return text
+
+
 def named_path(path: Any) -> Any:
     """An empty shell variable would otherwise stand for the whole working folder."""
     if path == "":
@@ -236,6 +248,11 @@ class Settings(OperationSettings):
     other_header: Headers = Field((), repr=False)
     basic_auth: str | None = Field(None, repr=False)
     other_basic_auth: str | None = Field(None, repr=False)
+    oauth_user: Annotated[str, AfterValidator(_user_and_password)] | None = Field(None, repr=False)
+    other_oauth_user: Annotated[str, AfterValidator(_user_and_password)] | None = Field(None, repr=False)
+    oauth_client: str | None = Field(None, repr=False)
+    oauth_token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    oauth_scope: Annotated[str, BeforeValidator(lambda scopes: " ".join(map(str, _listed(scopes))))] | None = None
     auth_command: Annotated[Command | None, BeforeValidator(_command)] = None
     other_auth_command: Annotated[Command | None, BeforeValidator(_command)] = None
     auth_interval: PositiveFloat | None = None

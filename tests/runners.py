@@ -1,11 +1,12 @@
 """A runner on any target, and a WSGI app that tells what it received."""
 
 import json
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import load_settings
 from pytest_apifuzz.wire.credentials import load_credentials
+from pytest_apifuzz.wire.oauth import OAuth
 from pytest_apifuzz.wire.redaction import Redactor
 from pytest_apifuzz.wire.targets import open_transport
 
@@ -14,7 +15,8 @@ from pytest_apifuzz.wire.targets import open_transport
 def runner_on(target, user=None, other=None, api=None, isolated=False, **options):
     settings, redactor = load_settings(options), Redactor()
     with closing(open_transport(target, settings, api)) as transport:
-        credentials = load_credentials(settings, redactor, user, other, api, transport.session)
+        login = OAuth(settings, redactor).login(api, lambda: nullcontext(transport))
+        credentials = load_credentials(settings, redactor, user, other, api, transport.session, login)
         yield Runner(transport, credentials, settings, redactor, isolated=isolated)
 
 

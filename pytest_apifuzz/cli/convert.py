@@ -82,7 +82,7 @@ def _whole(file: Path, settings: Settings) -> Scenario:
 def _has_credentials(file: Path, settings: Settings) -> bool:
     """Only RESTler's own formats say whether a request was sent with credentials."""
     placeholders = (raw.LOG_PLACEHOLDER, raw.TRACE_PLACEHOLDER)
-    if settings.header or settings.basic_auth or settings.auth_command:
+    if settings.header or settings.basic_auth or settings.auth_command or settings.oauth_user or settings.oauth_client:
         return True
     if files.format_of(file) in ("restler", "trace") and any(
         mark.encode() in file.read_bytes() for mark in placeholders

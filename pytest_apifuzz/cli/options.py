@@ -19,10 +19,12 @@ from pytest_apifuzz.spec.reader import load_api
 
 CONNECTION = (
     *("url", "app", "header", "other_header", "basic_auth", "other_basic_auth"),
+    *("oauth_user", "other_oauth_user", "oauth_client", "oauth_token_url", "oauth_scope"),
     *("auth_command", "other_auth_command", "auth_interval"),
     *("proxy", "ca_bundle", "client_cert", "client_key", "insecure", "tls_profile", "http1", "rate_limit"),
     *("other_client_cert", "other_client_key"),
 )
+_NO_SCOPES = ("oauth_scope", "")
 SELECTION = ("include", "exclude", "read_only")
 
 
@@ -39,7 +41,7 @@ def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(function)
         def command(config: Path | None, **arguments: Any) -> None:
-            given = {name: arguments.pop(name) or None for name in names}
+            given = {name: value for name in names if (value := arguments.pop(name)) or (name, value) == _NO_SCOPES}
             function(settings=load_settings(*project_layers(Path.cwd(), config), given), **arguments)
 
         click.option(

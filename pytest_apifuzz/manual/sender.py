@@ -43,8 +43,10 @@ from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire.credentials import Credentials, load_credentials
 from pytest_apifuzz.wire.messages import Request, Response
+from pytest_apifuzz.wire.oauth import OAuth
 from pytest_apifuzz.wire.redaction import MARKER, MASK, Redactor
-from pytest_apifuzz.wire.targets import open_transport
+from pytest_apifuzz.wire.targets import base_url, open_transport
+from pytest_apifuzz.wire.transport import Transport
 
 
 class Unfinished(Refusal):
@@ -77,9 +79,14 @@ class ManualSender:
         self.settings, self.api = settings, api
         self.history, self.variables = History(folder), Variables(folder)
         self.redactor = Redactor()
-        self.credentials = load_credentials(settings, self.redactor, api=api)
+        login = OAuth(settings, self.redactor).login(api, self._own_target)
+        self.credentials = load_credentials(settings, self.redactor, api=api, login=login)
         self._first_settings = settings
         self._last_response: Response | None = None
+
+    def _own_target(self) -> closing[Transport]:
+        url = None if self.settings.app else base_url(self.settings, self.api, option="--url")
+        return closing(open_transport(url, self.settings, self.api))
 
     def open(self, call: Call, *, credentials: bool = False, bodies: bool = False) -> Draft:
         """Aimed at the configured target if there is one, else at the captured one."""

@@ -15,12 +15,15 @@ from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.settings_files import project_layers, relative_to
 
 _CONNECTION_OPTIONS = (
-    *("app", "remote-refs", "timeout", "settle", "rate-limit", "auth-interval"),
+    *("app", "remote-refs", "timeout", "settle", "rate-limit", "auth-interval", "oauth-token-url"),
     *("insecure", "ca-bundle", "client-cert", "client-key", "other-client-cert", "other-client-key"),
     *("tls-profile", "http1"),
 )
 _SELECTING_OPTIONS = ("include", "exclude", "ignore-drift", "volatile-headers")
-_SECRET_OPTIONS = ("basic-auth", "other-basic-auth", "auth-command", "other-auth-command", "proxy")
+_SECRET_OPTIONS = (
+    *("basic-auth", "other-basic-auth", "oauth-user", "other-oauth-user", "oauth-client"),
+    *("auth-command", "other-auth-command", "proxy"),
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +120,9 @@ class Configuration:
             headers = [line.partition(":")[0].strip() for line in options.get(name, ())]
             shown += [(name, f"{header}: {_variable(prefix + header)}") for header in headers]
         words += [f"--apifuzz-{name}" + ("" if value is True else f"={value}") for name, value in shown if value]
+        words += (
+            [f"--apifuzz-oauth-scope={options['oauth-scope']}"] if "oauth-scope" in options else []
+        )  # even if empty
         return ["pytest", *words]
 
     def _keywords(self, source: Source) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import Settings, plain_values
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
-from pytest_apifuzz.wire.credentials import Credentials, load_credentials
+from pytest_apifuzz.wire.credentials import Credentials, Login, load_credentials
 from pytest_apifuzz.wire.loops import blocking
+from pytest_apifuzz.wire.oauth import OAuth
 from pytest_apifuzz.wire.redaction import Redactor
 from pytest_apifuzz.wire.targets import open_transport
 from pytest_apifuzz.wire.transport import Transport
@@ -59,6 +60,7 @@ class Connection:
         self.settings = settings
         self.redactor = Redactor()
         learn_secret_values(self.redactor, dict(parse_qsl((settings.spec or "").partition("?")[2])))
+        self._oauth = OAuth(settings, self.redactor)
         self._transport: Transport | None = None
         self._opened_for: tuple[object, ...] = ()
         self._credentials: Mapping[str, Credentials] = {}
@@ -74,9 +76,9 @@ class Connection:
         credentials = self._load(transport, fixtures, None)["user"]
         url = transport.locate(spec) if spec.startswith("/") else spec
         fetch = partial(transport.fetch, credentials=credentials)
+        self._loaded_for = ()  # The document says where credentials go, and where to log in.
         api = load_api(url, fetch, remote_refs=self.settings.remote_refs, overlays=self.settings.overlay)
         transport.rebase(api)
-        self._loaded_for = ()  # The document says where credentials go.
         return api
 
     def runner(self, fixtures: Fixtures, api: Api | None, recorded: str | None = None) -> Runner:
@@ -84,7 +86,7 @@ class Connection:
         tables = self.settings, *self.settings.operations.values()
         for values in fixtures.values, self.settings.pinned, *(table.values for table in tables):
             learn_secret_values(self.redactor, values)
-        credentials = self._load(transport, fixtures, api)
+        credentials = self._load(transport, fixtures, api, self._oauth.login(api, lambda: nullcontext(transport)))
         return Runner(transport, credentials, self.settings, self.redactor, isolated=fixtures.isolate is not None)
 
     def close(self) -> None:
@@ -100,9 +102,11 @@ class Connection:
             self._opened_for = (target, recorded)
         return self._transport
 
-    def _load(self, transport: Transport, fixtures: Fixtures, api: Api | None) -> Mapping[str, Credentials]:
+    def _load(
+        self, transport: Transport, fixtures: Fixtures, api: Api | None, login: Login | None = None
+    ) -> Mapping[str, Credentials]:
         users = (fixtures.auth, fixtures.other_auth)
         if self._loaded_for != users:
-            self._credentials = load_credentials(self.settings, self.redactor, *users, api, session=transport.session)
+            self._credentials = load_credentials(self.settings, self.redactor, *users, api, transport.session, login)
             self._loaded_for = users
         return self._credentials

@@ -137,6 +137,8 @@ class Operation:
     description: str = field(default="", repr=False)
     template: str = ""
     """The path with its resource names spelt out, if it has any: `/{name=shelves/*}` for `/{name}`."""
+    scopes: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """What it asks of a token, by the name of the security scheme."""
 
     def __repr__(self) -> str:
         return f"<{self.label}>"
@@ -181,6 +183,16 @@ class Operation:
         return status // 100 == 2 or (status // 100 == 3 and bool(self.answers.keys() & {str(status), "3XX"}))
 
 
+@dataclass(frozen=True)
+class TokenFlow:
+    """An OAuth2 flow that needs no browser."""
+
+    scheme: str
+    kind: str
+    """Its `grant_type`."""
+    url: str
+
+
 _ByLiterals = dict[tuple[str, ...], list[tuple[int, Operation]]]
 
 
@@ -195,6 +207,7 @@ class Api:
     """(location, lower-case name) of each parameter that a security scheme uses."""
     defects: tuple[str, ...] = ()
     """Path items that could not be read at all."""
+    token_flows: tuple[TokenFlow, ...] = ()
     warnings: tuple[str, ...] = ()
     """The actions of overlays that changed nothing."""
     data: Any = field(default=None, repr=False)

@@ -88,7 +88,8 @@ class _Reader:
         placed = tuple(
             operation if own == server else _beneath(server, own, operation) for own, operation in operations
         )
-        return Api(title, self.root.uri, server, placed, self.security.key_places, tuple(defects))
+        flows = tuple(self.security.token_flows)
+        return Api(title, self.root.uri, server, placed, self.security.key_places, tuple(defects), flows)
 
     def _server_rank(self, server: str) -> tuple[bool, int]:
         """The document's server, unless no operation is on it."""
@@ -128,6 +129,7 @@ class _Reader:
                 certificate_only=bool(security) and all(by_certificate),
                 description=str(node.child("description").data or ""),
                 template=template,
+                scopes=self.security.scopes(node),
             )
             servers = node.child("servers"), entries.get("servers", item.child("servers"))
             yield next(filter(None, map(_first_server, servers)), self.server), operation

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.spec.documents import Documents, Node
+from pytest_apifuzz.spec.model import TokenFlow
 
 KeyPlace = tuple[str, str]
 """The location and the lower-case name of the parameter that carries an API key."""
+_GRANT_TYPES = {"password": "password", "clientCredentials": "client_credentials", "application": "client_credentials"}
 
 
 class Security:
@@ -18,6 +20,7 @@ class Security:
         self._keys: dict[str, KeyPlace] = {}
         self._certificates: set[str] = set()
         self._asked_for: set[str] = set()
+        self.token_flows: list[TokenFlow] = []
         schemes = root.child("components").child("securitySchemes").entries()
         for name, scheme in schemes + root.child("securityDefinitions").entries():
             with suppress(DocumentDefect):
@@ -27,6 +30,10 @@ class Security:
                 self._keys[name] = str(scheme.child("in").data), str(scheme.child("name").data).lower()
             elif kind == "mutualtls" or (kind, how) == ("http", "mutual"):
                 self._certificates.add(name)
+            elif kind == "oauth2":
+                for flow, node in [*scheme.child("flows").entries(), (str(scheme.child("flow").data), scheme)]:
+                    if flow in _GRANT_TYPES and isinstance(url := node.child("tokenUrl").data, str) and url:
+                        self.token_flows.append(TokenFlow(name, _GRANT_TYPES[flow], url))
 
     @property
     def key_places(self) -> frozenset[KeyPlace]:
@@ -34,10 +41,17 @@ class Security:
 
     def requirements(self, operation: Node) -> list[set[str]]:
         """The ways to be let in, each as the names of its schemes. An empty one is the anonymous way."""
-        listed = (operation if has_own_security(operation) else self._root).child("security").elements()
-        ways = [_names(way) for way in listed]
+        ways = [_names(way) for way in self._listed(operation)]
         self._asked_for.update(*ways)
         return ways
+
+    def scopes(self, operation: Node) -> dict[str, tuple[str, ...]]:
+        """By scheme, from the first way that has it."""
+        entries = (entry for way in reversed(self._listed(operation)) for entry in way.entries())
+        return {name: tuple(str(scope.data) for scope in scopes.elements()) for name, scopes in entries}
+
+    def _listed(self, operation: Node) -> list[Node]:
+        return (operation if has_own_security(operation) else self._root).child("security").elements()
 
     def by_certificate(self, ways: Iterable[set[str]]) -> list[bool]:
         return [bool(way) and way <= self._certificates for way in ways]

@@ -8,7 +8,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
@@ -18,6 +18,7 @@ from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.wire import lanes
 from pytest_apifuzz.wire.auth_command import Entry, Printed, header_entries, run_command
 from pytest_apifuzz.wire.channel import Outgoing
+from pytest_apifuzz.wire.cookies import cookies_set_by, is_login, may_change_user
 from pytest_apifuzz.wire.crashes import describe
 from pytest_apifuzz.wire.messages import Response
 from pytest_apifuzz.wire.redaction import Redactor, is_credential
@@ -47,6 +48,10 @@ class Grant:
     lifetime: float = math.inf
 
 
+Login = Callable[[str, Grant], Grant]
+"""Gives what an identity has after logging in, from what it had before."""
+
+
 class Credentials:
     def __init__(
         self,
@@ -55,7 +60,10 @@ class Credentials:
         *,
         is_user: bool = False,
         has_jar: bool = False,
+        stays: bool = False,
     ) -> None:
+        """With `has_jar` it takes every cookie, as a browser does. If it `stays` the same user, only renewed ones."""
+        self._stays, self._obtained = stays, Grant()
         self.certificates = Certificates()
         self._obtain, self._redactor, self._is_user, self._has_jar = obtain, redactor or Redactor(), is_user, has_jar
         self._renew()
@@ -80,26 +88,45 @@ class Credentials:
         if time.monotonic() >= self._expiry:
             self.refresh()
         outgoing.as_user = self._is_user
-        for entry in (*self.grant.context.values(), *self.grant.secrets.values()):
+        secrets = list(self.grant.secrets.values())
+        if any(entry.location == "cookie" for entry in secrets) and self._is_guarded and is_login(outgoing):
+            secrets = [entry for entry in secrets if entry.location != "cookie" or entry.name.lower() in _CSRF_HEADERS]
+        for entry in (*self.grant.context.values(), *secrets):
             _put(entry, outgoing)
         if self.grant.auth:
             for entry in _sign(self.grant.auth, outgoing).values():
                 self._redactor.learn(entry.value, passing=True)
 
-    def keep_cookies(self, response: Response) -> None:
-        """Only a suite's client has a cookie jar. We work on a copy, so a fuzzed logout does not reach the suite."""
-        for name, value in response.headers if self._has_jar else ():
-            if name.lower() == "set-cookie":
-                key, _, text = value.partition(";")[0].strip().partition("=")
-                if text.strip('"'):
-                    self._redactor.learn(text, passing=True)
-                    self.grant.secrets |= _by_place(_with_csrf([Entry("cookie", key, text)]))
-                else:
-                    self.grant.secrets.pop(("cookie", key.lower()), None)
+    def keep_cookies(self, outgoing: Outgoing, response: Response) -> None:
+        """We work on a copy of a client's cookies, so nothing here reaches the suite."""
+        guarded, secrets = self._is_guarded, self.grant.secrets
+        cookies = list(cookies_set_by(response)) if guarded or self._has_jar else []
+        if not cookies or (guarded and (response.status == 401 or may_change_user(outgoing))):
+            return
+        sent = [pair.strip() for pair in outgoing.headers.get("cookie", ("", ""))[1].split(";")]
+        has_session = any(location == "cookie" for location, _ in secrets)
+        for cookie in cookies:
+            held = secrets.get(place := ("cookie", cookie.name.lower()))
+            if guarded and held and f"{held.name}={held.value}" not in sent:
+                continue  # a late answer about a session that has been replaced since
+            if not cookie.value:
+                if not (guarded and place in self._obtained.secrets):
+                    secrets.pop(place, None)
+            elif held or self._has_jar or (has_session and place[1] in _CSRF_HEADERS):
+                self._redactor.learn(cookie.value, passing=True)
+                secrets |= _by_place(_with_csrf([cookie]))
+
+    @property
+    def _is_guarded(self) -> bool:
+        """Whether there is an identity that the server's cookies must neither swap nor end."""
+        return self._stays and bool(self._obtained.secrets or self._obtained.auth)
 
     def _renew(self) -> None:
         started = time.monotonic()
-        self.grant = lanes.on_first_thread(self._obtain)
+        fresh = lanes.on_first_thread(self._obtain)
+        # Credentials that are only given again are older than the cookies that the server has renewed.
+        if not (self._is_guarded and fresh == self._obtained):
+            self.grant, self._obtained = fresh, replace(fresh, secrets=dict(fresh.secrets))
         # A little early, so that a token does not run out on its way to the server.
         self._expiry = started + self.grant.lifetime * 0.9
         self.signed: dict[Place, Entry] = {}
@@ -120,6 +147,7 @@ def load_credentials(
     other: object = None,
     api: Api | None = None,
     session: Session | None = None,
+    login: Login | None = None,
 ) -> Mapping[str, Credentials]:
     """By identity. `user` and `other` are what the fixtures give; commands and callables run at once."""
     if settings.proxy and (password := urlsplit(settings.proxy).password):
@@ -130,12 +158,14 @@ def load_credentials(
     declared = api.credential_places if api else frozenset()
     command, other_command = _Command(settings.auth_command), _Command(settings.other_auth_command)
 
-    def grant(given: object, lines: Iterable[str], basic: str | None, printed: Printed, held: Iterable[Entry]) -> Grant:
+    logs_in = settings.oauth_user or settings.oauth_client
+
+    def grant(given: object, lines: Iterable[str], pair: str | None, printed: Printed, held: Iterable[Entry]) -> Grant:
         entries = [*held, *(entry for line in lines for entry in header_entries(*line.split(":", 1)))]
-        entries += _entries(tuple(basic.partition(":")[::2]) if basic else None)
+        entries += _entries(tuple(pair.partition(":")[::2]) if pair else None)
         auth = given if callable(given) else None
         entries += [] if auth else _entries(given)
-        secrets, context = _sorted_out(_with_csrf(entries), declared, bool(auth or printed.users[0]))
+        secrets, context = _sorted_out(_with_csrf(entries), declared, bool(auth or printed.users[0] or logs_in))
         for entry in context.values():
             if not _CONTEXT_HEADER.search(entry.name) and len(entry.value) >= 12:
                 redactor.learn(entry.value)  # an unknown header may well be a second secret
@@ -144,23 +174,24 @@ def load_credentials(
 
     def obtain_user() -> Grant:
         given = _called(user)  # first, because it may log the client in
-        return grant(given, settings.header, settings.basic_auth, command.take(0), session() if session else ())
+        granted = grant(given, settings.header, settings.basic_auth, command.take(0), session() if session else ())
+        return login("user", granted) if login else granted
 
     def obtain_other() -> Grant:
         before = session() if session and callable(other) else None
         given = _called(other)
         logged_in = [entry for entry in session() if entry not in before] if session and before is not None else []
         own = given or logged_in or settings.other_header or settings.other_basic_auth or settings.other_auth_command
-        printed = other_command.take(0) if own else command.take(1)
+        printed = other_command.take(0) if own or settings.other_oauth_user else command.take(1)
         granted = grant(given, settings.other_header, settings.other_basic_auth, printed, logged_in)
         granted.context = first.grant.context | granted.context
-        return granted
+        return login("other", granted) if login else granted
 
-    first = Credentials(obtain_user, redactor, is_user=True, has_jar=session is not None)
+    first = Credentials(obtain_user, redactor, is_user=True, has_jar=session is not None, stays=session is None)
     wrong = {place: _spoiled(entry) for place, entry in (first.grant.secrets | first.signed).items()}
     identities = {
         "user": first,
-        "other": Credentials(obtain_other, redactor),
+        "other": Credentials(obtain_other, redactor, stays=True),
         "wrong": Credentials(lambda: Grant(wrong, first.grant.context)),
         "anonymous": Credentials(lambda: Grant({}, first.grant.context)),
     }
@@ -213,7 +244,7 @@ def _entries(given: object) -> list[Entry]:
         case Mapping():
             return [entry for name, value in given.items() for entry in header_entries(str(name), str(value))]
         case tuple([str(name), str(password)]) if ":" not in name:
-            return [Entry("header", "Authorization", _basic(f"{name}:{password}"))]
+            return [Entry("header", "Authorization", basic(f"{name}:{password}"))]
         case str() if ":" in given:
             return header_entries(*given.split(":", 1))
         case list() | tuple():
@@ -224,7 +255,7 @@ def _entries(given: object) -> list[Entry]:
     )
 
 
-def _basic(pair: str) -> str:
+def basic(pair: str) -> str:
     return "Basic " + base64.b64encode(pair.encode()).decode()
 
 
@@ -254,7 +285,7 @@ def _spoiled(entry: Entry) -> Entry:
     """Not the real user's name with a wrong password, which could lock the account."""
     scheme, space, _ = entry.value.partition(" ")
     if scheme.lower() == "basic":
-        return entry._replace(value=_basic(f"{_WRONG}:{_WRONG}"))
+        return entry._replace(value=basic(f"{_WRONG}:{_WRONG}"))
     return entry._replace(value=f"{scheme} {_WRONG}" if space and scheme.isalpha() else _WRONG)
 
 

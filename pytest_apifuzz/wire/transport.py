@@ -81,7 +81,7 @@ class Transport:
             mounted = self._mounting.applied_to(copies, _escaped(path)) if self.in_process else copies
             responses = self.channel.exchange_at_once(mounted)
         for response in responses if copies[0].origin == origin else ():
-            credentials.keep_cookies(response)
+            credentials.keep_cookies(copies[0], response)
         return [replace(response, in_flight=len(copies)) for response in responses]
 
     def fetch(self, url: str, credentials: Credentials | None = None) -> bytes:
@@ -156,7 +156,7 @@ class Transport:
         else:  # A document may be below a base path that only it will tell, and apart from the operations.
             response = Mounting(self.channel).exchange(outgoing, _escaped(request.path.rstrip("/").rpartition("/")[0]))
         if credentials is not None and outgoing.origin == origin:
-            credentials.keep_cookies(response)
+            credentials.keep_cookies(outgoing, response)
         return response
 
 
