@@ -75,7 +75,7 @@ OPTIONS = {
     "out": Option("DIR", "where results go (default .apifuzz)"),
     "run-name": Option("NAME", "keep this run's results in a subfolder of that name"),
     "write": Option(
-        "NAME,...", "extra outputs: restler, trace, har, html, markdown, sarif, dot, restassured, okhttp", True
+        "NAME,...", "extra outputs: restler, trace, har, html, markdown, sarif, overlay, dot, restassured, okhttp", True
     ),
     "write-passing": Option("", "write Java tests for passing scenarios too"),
     "graph-file": Option("NAME", "name of the dot output (default graph.dot)"),

@@ -23,6 +23,7 @@ from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.trace import TraceWriter
 from pytest_apifuzz.knowledge.graph import Graph, to_dot
+from pytest_apifuzz.learned.learner import Learner
 from pytest_apifuzz.plugin.baseline_run import BaselineRecorder
 from pytest_apifuzz.plugin.connection import Fixtures
 from pytest_apifuzz.plugin.group import Group
@@ -75,6 +76,7 @@ class DocumentRun:
         self._unsent_trace: TextIO | None = None
         if {"trace", "har"} & set(self._settings.write):
             self._start_trace()
+        self._learner = Learner(self._api, self._redactor) if "overlay" in self._settings.write else None
         self._runs: dict[str, Run] = {}
         """One for each variant of a parametrized test, which may have another server or user."""
         self._run: Run
@@ -155,6 +157,8 @@ class DocumentRun:
                 left = [_short_paths(text(line)) for line in run.leftovers]
                 run.leftovers.clear()  # each is counted, so each is published once
                 news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
+            if clean_up and self._learner:
+                news.learned = self._learner.learned(runs, [operation for _, operation in self._found])
             if clean_up and self._server_log:
                 news.notes += self._server_log.notes()
             if clean_up and self._settings.write_passing:
@@ -176,6 +180,7 @@ class DocumentRun:
             progress=self._progress.say,
             on_finding=self._record,
             explorer=self._baseline and self._baseline[0],
+            observers=[self._learner.notice] if self._learner else [],
         )
 
     def _publish(self) -> None:

@@ -24,7 +24,17 @@ from pytest_apifuzz.report.writers import prepare_folder, write_replays, write_r
 from pytest_apifuzz.settings import Settings
 
 # A marker's other keywords may hold secrets, and other plugins save whatever a report carries.
-_REPORTING_KEYWORDS = ("out", "run-name", "write", "graph-file", "log-level", "known", "ignore", "min-reached")
+_REPORTING_KEYWORDS = (
+    "out",
+    "run-name",
+    "write",
+    "overlay",
+    "graph-file",
+    "log-level",
+    "known",
+    "ignore",
+    "min-reached",
+)
 _ENDED_EARLY = "it ended early, so not every test ran"
 
 

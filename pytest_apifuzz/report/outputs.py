@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 from pytest_apifuzz.errors import Unsendable, UsageError
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.growing import partial_path
+from pytest_apifuzz.learned.records import OVERLAY_FILE
 from pytest_apifuzz.report.records import Results
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.scenario.templates import write_text
@@ -57,6 +58,12 @@ def _sarif(results: Results, settings: Settings) -> Files:
     from pytest_apifuzz.report.sarif import render
 
     return {"report.sarif": render(results, settings.folder)}
+
+
+def _overlay(results: Results, settings: Settings) -> Files:
+    from pytest_apifuzz.learned.overlay import render
+
+    return {OVERLAY_FILE: render(results.learned, settings.overlay, settings.folder / OVERLAY_FILE)}
 
 
 def _restler(results: Results, settings: Settings) -> Files:
@@ -106,6 +113,7 @@ BUILT_IN_WRITERS: tuple[Writer, ...] = (
     _BuiltInWriter("html", _html),
     _BuiltInWriter("markdown", _markdown),
     _BuiltInWriter("sarif", _sarif),
+    _BuiltInWriter("overlay", _overlay),
     _BuiltInWriter("dot", lambda results, settings: {settings.graph_file: results.dot}),
     _BuiltInWriter("restler", _restler),
     _BuiltInWriter("trace", lambda results, settings: {}),  # An observer has written it during the run.

@@ -18,6 +18,7 @@ from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.curl import curl_as
 from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
+from pytest_apifuzz.learned.records import Learned
 from pytest_apifuzz.report.changes import BaselineRecord, ChangeRecord
 from pytest_apifuzz.report.evidence import evidence
 from pytest_apifuzz.report.identity import BugIdentity
@@ -212,6 +213,8 @@ class Results:
     unrecorded: list[str] = field(default_factory=list)
     """The document's operations and fields that the baseline lacks."""
     record_command: tuple[str, ...] = ()
+    learned: Learned = field(default_factory=Learned)
+    """Only if an overlay is to be written."""
 
     @property
     def only_compares(self) -> bool:
@@ -239,6 +242,7 @@ class Results:
         self.replay_command = self.replay_command or other.replay_command
         self.record_command = self.record_command or other.record_command
         self.baseline |= other.baseline
+        self.learned.merge(other.learned)
         self.changes += other.changes
         self.requests += other.requests
         self.coerced += other.coerced

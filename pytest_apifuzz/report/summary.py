@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pytest_apifuzz.formats.shell import command_line
+from pytest_apifuzz.learned.records import OVERLAY_FILE
 from pytest_apifuzz.report.access import advice_on_access
 from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.changes import by_cause
@@ -142,6 +143,8 @@ def _advice(results: Results, settings: Settings) -> Iterator[str]:
     if results.changes or results.unrecorded:
         purpose = "accept these changes" if results.changes else "record what is lacking"
         yield f"To {purpose}: {command_line(results.record_command)}"
+    if "overlay" in settings.write and results.operations:
+        yield f"What the run learned: {shown_path(settings.folder / OVERLAY_FILE)}; apply it with --apifuzz-overlay"
     yield f"Report: {shown_path(settings.folder / ('report.html' if 'html' in settings.write else 'report.json'))}"
 
 

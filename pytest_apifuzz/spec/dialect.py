@@ -66,6 +66,7 @@ class Dialect:
         self._references: dict[str, str] = {}
         self._uris: dict[str, str] = {}
         self._definitions: dict[str, Json] = {}
+        self._sources: dict[int, tuple[Json, Any]] = {}
 
     def definition(self, reference: str) -> Json:
         if reference not in self._definitions:
@@ -80,8 +81,18 @@ class Dialect:
         """What the document calls a definition: the last word of its address."""
         return re.sub(r"\.(json|ya?ml)$", "", re.split("[/#]", unquote(self._uris[reference]).rstrip("#"))[-1])
 
+    def source_of(self, schema: Json) -> Any:
+        """The very part of the document that an answer's schema was translated from, or None."""
+        return self._sources.get(id(schema), (None, None))[1]
+
     def translate(self, node: Node, absent: frozenset[str] = frozenset()) -> Json:
         """`absent` names the properties that a sibling in `allOf` keeps out of this direction."""
+        schema = self._translate(node, absent)
+        if self.direction == "response":
+            self._sources[id(schema)] = schema, node.data  # with the schema, so that its id stays taken
+        return schema
+
+    def _translate(self, node: Node, absent: frozenset[str]) -> Json:
         raw = node.data
         if not isinstance(raw, dict):
             return {"not": {}} if raw is False else {}

@@ -34,7 +34,7 @@ from pytest_apifuzz.spec.overlays import Overlays
 from pytest_apifuzz.spec.schema import Schema, Schemas
 from pytest_apifuzz.spec.security import Security, has_own_security
 
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _BODY_PLACES = ("body", "formdata")
 _FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 _FILE = {"type": "string", "format": "binary"}
@@ -107,7 +107,7 @@ class _Reader:
         # A path item's `$ref` adds to what stands beside it.
         entries = dict(self.follow(item).entries() + item.entries())
         shared = entries.get("parameters", item.child("parameters")).elements()
-        nodes = {method.upper(): node for method, node in entries.items() if method.lower() in _METHODS}
+        nodes = {method.upper(): node for method, node in entries.items() if method.lower() in METHODS}
         for method, node in [*nodes.items(), *entries.get("additionalOperations", Node({}, "")).entries()]:
             with suppress(DocumentDefect):  # raised again by `_inputs`, for this operation alone
                 node = self.follow(node)
@@ -115,7 +115,7 @@ class _Reader:
             by_certificate = self.security.by_certificate(security)
             template = self._spelt_out(path, shared + node.child("parameters").elements())
             operation = Operation(
-                method=method.upper() if method.lower() in _METHODS else method,  # methods are case-sensitive
+                method=method.upper() if method.lower() in METHODS else method,  # methods are case-sensitive
                 path=path,
                 operation_id=_text(node, "operationId"),
                 tags=tuple(str(tag.data) for tag in node.child("tags").elements()),
@@ -316,7 +316,7 @@ class _Reader:
             with suppress(DocumentDefect):
                 if name.lower() != "content-type":
                     headers.append(self._parameter(name, "header", self.follow(header), self.responses))
-        for _, entry in node.child("links").entries():
+        for _, entry in node.child("links").entries() + node.child("x-links").entries():  # Swagger has only the latter
             with suppress(DocumentDefect):
                 link = self.follow(entry)
                 parameters = {name: value.data for name, value in link.child("parameters").entries()}

@@ -116,3 +116,36 @@ def test_what_a_run_writes_replays_on_a_server_with_other_ids(tmp_path):
     for name in "trace_data.ndjson", "requests.har":
         done = run_pytest(demo, "test_captures.py", "-k", name)
         assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_the_overlay_that_a_run_writes_makes_the_next_one_pass(tmp_path, workers):
+    folder = shutil.copytree(EXAMPLES / "overlay", tmp_path / "overlay")
+    first = run_pytest(folder, "--apifuzz", "--apifuzz-write=overlay", *workers)
+    assert {oracle for _, oracle in findings(folder / ".apifuzz")} == {"response-schema", "undocumented-status"}
+    learned = (folder / ".apifuzz/overlay.yaml").read_text()
+    assert all(word in learned for word in ("nullable", "'404'", "required", "example: standard", "links")), (
+        first.stdout
+    )
+    both = "--apifuzz-overlay=corrections.yaml", "--apifuzz-overlay=.apifuzz/overlay.yaml"
+    second = run_pytest(
+        folder, "--apifuzz", "--apifuzz-write=overlay", "--apifuzz-replay=.apifuzz/bugs", *both, *workers
+    )
+    assert second.returncode == 0, second.stdout + second.stderr
+    assert (folder / ".apifuzz/overlay.yaml").read_text() == learned
+
+
+def test_an_oauth_login_serves_replays_and_baselines_and_shows_in_no_output(tmp_path):
+    folder, password = shutil.copytree(EXAMPLES / "overlay", tmp_path / "overlay"), "correct-horse-1"
+    login = f"--apifuzz-oauth-user=ann:{password}"
+    recorded = run_pytest(folder, login, "--apifuzz-baseline=kept", "--apifuzz-record", "--apifuzz-write=har,html")
+    assert "--apifuzz-oauth-user=${APIFUZZ_OAUTH_USER}" in recorded.stdout.replace('"', "")
+    written = [
+        path.read_text() for name in (".apifuzz", "kept") for path in (folder / name).rglob("*") if path.is_file()
+    ]
+    assert password not in "".join([recorded.stdout, *written])
+    assert "2 passed" in run_pytest(folder, "--apifuzz-baseline=kept").stdout
+    replayed = run_pytest(folder, "--apifuzz-replay=.apifuzz/bugs").stdout
+    assert replayed.count("\nthe bug is still there") == len(findings(folder / ".apifuzz"))
+    refused = run_pytest(folder, "--apifuzz", "--apifuzz-oauth-user=ann:wrong")
+    assert (refused.returncode, "the answer was 400: invalid_grant" in refused.stdout) == (4, True)
