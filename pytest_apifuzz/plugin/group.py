@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -47,6 +48,9 @@ class Group:
     def __init__(self, source: Source, configuration: Configuration, process: Process) -> None:
         self.source, self.configuration, self.process = source, configuration, process
         self.settings = configuration.settings(source)
+        if "spec" in source.keywords and not self.settings.overlay:
+            # An xdist controller is not told the marker's `spec`, and would take the project's overlays to apply.
+            self.source = replace(source, keywords={**source.keywords, "overlay": ()})
         self.api: Api | None = None
 
     @cached_property
