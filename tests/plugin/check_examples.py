@@ -146,6 +146,6 @@ def test_an_oauth_login_serves_replays_and_baselines_and_shows_in_no_output(tmp_
     assert password not in "".join([recorded.stdout, *written])
     assert "2 passed" in run_pytest(folder, "--apifuzz-baseline=kept").stdout
     replayed = run_pytest(folder, "--apifuzz-replay=.apifuzz/bugs").stdout
-    assert replayed.count("\nthe bug is still there") == len(findings(folder / ".apifuzz"))
+    assert replayed.count("\nthe bug is still there") == len(list(folder.glob(".apifuzz/bugs/*.yaml"))) > 0
     refused = run_pytest(folder, "--apifuzz", "--apifuzz-oauth-user=ann:wrong")
     assert (refused.returncode, "the answer was 400: invalid_grant" in refused.stdout) == (4, True)
