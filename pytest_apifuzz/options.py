@@ -15,11 +15,17 @@ OPTIONS = {
     "spec": Option("PATH_OR_URL", "the OpenAPI document; pytest gets one test per operation"),
     "url": Option("URL", "base URL of the server; for a replay it replaces the recorded one"),
     "app": Option("MODULE:NAME", "a WSGI or ASGI app to call in process"),
+    "overlay": Option("FILE", "an OpenAPI Overlay to apply to the document; repeatable", True),
     "remote-refs": Option("", "let the document refer to files on other hosts"),
     "header": Option("'NAME: VALUE'", "the user's credentials, or any header to add; repeatable", True),
     "other-header": Option("'NAME: VALUE'", "a second user's, for cross-user checks; repeatable", True),
     "basic-auth": Option("USER:PASSWORD", "the user's credentials, for HTTP Basic"),
     "other-basic-auth": Option("USER:PASSWORD", "the same for the second user"),
+    "oauth-user": Option("USER:PASSWORD", "the user's credentials, for the document's OAuth2 password flow"),
+    "other-oauth-user": Option("USER:PASSWORD", "the same for the second user"),
+    "oauth-client": Option("ID:SECRET", "the OAuth2 client; without a user, for the client-credentials flow"),
+    "oauth-token-url": Option("URL", "where to log in, if not at the document's tokenUrl on the target"),
+    "oauth-scope": Option("'SCOPE ...'", "the scopes to ask for (default those that the operations need)"),
     "auth-command": Option("CMD", "a command that prints the user's credentials"),
     "other-auth-command": Option("CMD", "the same for the second user"),
     "auth-interval": Option("SECONDS", "how often to refresh credentials"),
@@ -69,7 +75,7 @@ OPTIONS = {
     "out": Option("DIR", "where results go (default .apifuzz)"),
     "run-name": Option("NAME", "keep this run's results in a subfolder of that name"),
     "write": Option(
-        "NAME,...", "extra outputs: restler, trace, har, html, markdown, sarif, dot, restassured, okhttp", True
+        "NAME,...", "extra outputs: restler, trace, har, html, markdown, sarif, overlay, dot, restassured, okhttp", True
     ),
     "write-passing": Option("", "write Java tests for passing scenarios too"),
     "graph-file": Option("NAME", "name of the dot output (default graph.dot)"),

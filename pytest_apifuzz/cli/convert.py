@@ -32,7 +32,9 @@ Format = Literal["yaml", "restler", "har", "curl", "restassured", "okhttp"]
 @click.option(
     "--to", type=click.Choice(get_args(Format), case_sensitive=False), required=True, help="The format to print."
 )
-@with_settings("url", "spec", "header", "verbatim", "origin", "escapes", "captured_credentials", "captured_bodies")
+@with_settings(
+    "url", "spec", "overlay", "header", "verbatim", "origin", "escapes", "captured_credentials", "captured_bodies"
+)
 def command(settings: Settings, file: Path, to: Format) -> None:
     """Print a replay file, RESTler log, trace or HAR capture in another format. Sends nothing."""
     scenario, redactor = _whole(file, settings), Redactor()
@@ -80,7 +82,7 @@ def _whole(file: Path, settings: Settings) -> Scenario:
 def _has_credentials(file: Path, settings: Settings) -> bool:
     """Only RESTler's own formats say whether a request was sent with credentials."""
     placeholders = (raw.LOG_PLACEHOLDER, raw.TRACE_PLACEHOLDER)
-    if settings.header or settings.basic_auth or settings.auth_command:
+    if settings.header or settings.basic_auth or settings.auth_command or settings.oauth_user or settings.oauth_client:
         return True
     if files.format_of(file) in ("restler", "trace") and any(
         mark.encode() in file.read_bytes() for mark in placeholders

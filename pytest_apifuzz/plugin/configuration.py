@@ -15,12 +15,15 @@ from pytest_apifuzz.settings import Settings, load_settings
 from pytest_apifuzz.settings_files import project_layers, relative_to
 
 _CONNECTION_OPTIONS = (
-    *("app", "remote-refs", "timeout", "settle", "rate-limit", "auth-interval"),
+    *("app", "remote-refs", "timeout", "settle", "rate-limit", "auth-interval", "oauth-token-url"),
     *("insecure", "ca-bundle", "client-cert", "client-key", "other-client-cert", "other-client-key"),
     *("tls-profile", "http1"),
 )
 _SELECTING_OPTIONS = ("include", "exclude", "ignore-drift", "volatile-headers")
-_SECRET_OPTIONS = ("basic-auth", "other-basic-auth", "auth-command", "other-auth-command", "proxy")
+_SECRET_OPTIONS = (
+    *("basic-auth", "other-basic-auth", "oauth-user", "other-oauth-user", "oauth-client"),
+    *("auth-command", "other-auth-command", "proxy"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,10 @@ class Configuration:
     def settings(self, source: Source) -> Settings:
         keywords = self._keywords(source)
         defaults = {"seed": self._seed, "out": self._here / ".apifuzz"}
+        # The project's overlays are for the project's document.
+        specs = [layer["spec"] for layer in (*self.files, keywords) if layer.get("spec")]
+        if "spec" in keywords and len(set(map(os.path.normpath, specs[-2:]))) > 1:
+            keywords = {"overlay": (), **keywords}
         # A marker's document is what the test is about, so there alone the command line does not win.
         settings = load_settings(defaults, *self.files, keywords, self.options, {"spec": keywords.get("spec")})
         if self.records:  # A recording must not depend on the machine's speed.
@@ -105,6 +112,7 @@ class Configuration:
         options = self._typed
         # With the document, mending the document is a mend too.
         shown = [("spec", None if source.test else options.get("spec")), ("url", url)]
+        shown += [("overlay", path) for path in options.get("overlay", ())]
         shown += [("config", self._config.getoption("--apifuzz-config"))]
         shown += [(name, options.get(name)) for name in _CONNECTION_OPTIONS]
         shown += [(name, _variable(f"apifuzz-{name}")) for name in _SECRET_OPTIONS if name in options]
@@ -112,6 +120,9 @@ class Configuration:
             headers = [line.partition(":")[0].strip() for line in options.get(name, ())]
             shown += [(name, f"{header}: {_variable(prefix + header)}") for header in headers]
         words += [f"--apifuzz-{name}" + ("" if value is True else f"={value}") for name, value in shown if value]
+        words += (
+            [f"--apifuzz-oauth-scope={options['oauth-scope']}"] if "oauth-scope" in options else []
+        )  # even if empty
         return ["pytest", *words]
 
     def _keywords(self, source: Source) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -30,10 +30,11 @@ from pytest_apifuzz.spec.model import (
     base_path,
     route_of,
 )
+from pytest_apifuzz.spec.overlays import Overlays
 from pytest_apifuzz.spec.schema import Schema, Schemas
 from pytest_apifuzz.spec.security import Security, has_own_security
 
-_METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
+METHODS = ("get", "put", "post", "delete", "options", "head", "patch", "trace", "query")
 _BODY_PLACES = ("body", "formdata")
 _FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 _FILE = {"type": "string", "format": "binary"}
@@ -42,11 +43,14 @@ _COLLECTION_STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "
 _TRANSPORT_HEADERS = ("accept", "content-type", "authorization", "content-length", "host", "transfer-encoding")
 
 
-def load_api(source: str, fetch: Fetch | None = None, *, remote_refs: bool = False) -> Api:
+def load_api(
+    source: str, fetch: Fetch | None = None, *, remote_refs: bool = False, overlays: Sequence[Path] = ()
+) -> Api:
     """Read the document at a path or, through `fetch`, at a URL."""
     is_url = re.match("https?://", source, re.IGNORECASE)
     uri = urldefrag(source).url if is_url else Path(os.path.abspath(source)).as_uri()
-    documents = Documents(uri, fetch, remote_refs)
+    amend = Overlays(overlays)
+    documents = Documents(uri, fetch, remote_refs, amend if overlays else None)
     root = documents.root
     if not isinstance(root.data, dict) or not root.data.keys() & {"openapi", "swagger"}:
         raise UsageError(f'{source} is not an OpenAPI document: it has no "openapi" or "swagger" key')
@@ -54,9 +58,10 @@ def load_api(source: str, fetch: Fetch | None = None, *, remote_refs: bool = Fal
     if not re.match("3" if "openapi" in root.data else "2", version):
         raise UsageError(f"{source} has version {version}; Swagger 2.0 and OpenAPI 3.0, 3.1 and 3.2 are read")
     try:
-        return _Reader(documents, version).api()
+        api = _Reader(documents, version).api()
     except DocumentDefect as defect:
         raise UsageError(f"the paths of {source} cannot be read: {defect}") from None
+    return replace(api, warnings=tuple(amend.warnings), data=root.data, decided=frozenset(amend.decided))
 
 
 class _Reader:
@@ -83,7 +88,8 @@ class _Reader:
         placed = tuple(
             operation if own == server else _beneath(server, own, operation) for own, operation in operations
         )
-        return Api(title, self.root.uri, server, placed, self.security.key_places, tuple(defects))
+        flows = tuple(self.security.token_flows)
+        return Api(title, self.root.uri, server, placed, self.security.key_places, tuple(defects), flows)
 
     def _server_rank(self, server: str) -> tuple[bool, int]:
         """The document's server, unless no operation is on it."""
@@ -101,7 +107,7 @@ class _Reader:
         # A path item's `$ref` adds to what stands beside it.
         entries = dict(self.follow(item).entries() + item.entries())
         shared = entries.get("parameters", item.child("parameters")).elements()
-        nodes = {method.upper(): node for method, node in entries.items() if method.lower() in _METHODS}
+        nodes = {method.upper(): node for method, node in entries.items() if method.lower() in METHODS}
         for method, node in [*nodes.items(), *entries.get("additionalOperations", Node({}, "")).entries()]:
             with suppress(DocumentDefect):  # raised again by `_inputs`, for this operation alone
                 node = self.follow(node)
@@ -109,7 +115,7 @@ class _Reader:
             by_certificate = self.security.by_certificate(security)
             template = self._spelt_out(path, shared + node.child("parameters").elements())
             operation = Operation(
-                method=method.upper() if method.lower() in _METHODS else method,  # methods are case-sensitive
+                method=method.upper() if method.lower() in METHODS else method,  # methods are case-sensitive
                 path=path,
                 operation_id=_text(node, "operationId"),
                 tags=tuple(str(tag.data) for tag in node.child("tags").elements()),
@@ -123,6 +129,7 @@ class _Reader:
                 certificate_only=bool(security) and all(by_certificate),
                 description=str(node.child("description").data or ""),
                 template=template,
+                scopes=self.security.scopes(node),
             )
             servers = node.child("servers"), entries.get("servers", item.child("servers"))
             yield next(filter(None, map(_first_server, servers)), self.server), operation
@@ -309,7 +316,7 @@ class _Reader:
             with suppress(DocumentDefect):
                 if name.lower() != "content-type":
                     headers.append(self._parameter(name, "header", self.follow(header), self.responses))
-        for _, entry in node.child("links").entries():
+        for _, entry in node.child("links").entries() + node.child("x-links").entries():  # Swagger has only the latter
             with suppress(DocumentDefect):
                 link = self.follow(entry)
                 parameters = {name: value.data for name, value in link.child("parameters").entries()}
