@@ -18,8 +18,8 @@ from pytest_apifuzz.generate.mutations import MutationOperator
 from pytest_apifuzz.generate.sweep import sweep
 from pytest_apifuzz.generate.waiting import asked_wait
 from pytest_apifuzz.knowledge.crash_hints import CrashHints
-from pytest_apifuzz.knowledge.routes import destroys
-from pytest_apifuzz.model.case import Case, Pointer
+from pytest_apifuzz.knowledge.routes import destroys, positions, shape
+from pytest_apifuzz.model.case import Case, Change, Pointer
 
 _ATTACKS, _LOOKED_AT = 6, 60
 _SHARE_OF_TIME = 0.15
@@ -29,6 +29,7 @@ _QUICK = 0.1
 class FirstAttacks:
     def __init__(self, judge: Judge, log: ReachLog, hints: CrashHints, operators: Sequence[MutationOperator]) -> None:
         self._judge, self._log, self._hints, self._operators = judge, log, hints, operators
+        self._sent_in_paths: set[object] = set()
         self._began, self._seconds = time.monotonic(), 0.0
 
     def send(self, base: Case, fixed: Sequence[Pointer], resources: Resources) -> None:
@@ -39,7 +40,9 @@ class FirstAttacks:
         with suppress(DocumentDefect):
             changes = self._hints.first(islice(sweep(base, self._operators), _LOOKED_AT))
             # What is invalid is refused before the slow work begins.
-            for change in islice((one for one in changes if one.breaks_schema or not is_slow), _ATTACKS):
+            for change in islice(
+                (one for one in changes if (one.breaks_schema or not is_slow) and self._is_new(base, one)), _ATTACKS
+            ):
                 case = apply(base, change)
                 if resources.lacks_any(case) or (destroys(base.operation) and change.pointer[0] != "path"):
                     continue
@@ -55,3 +58,13 @@ class FirstAttacks:
                 if played.response.seconds > 10 * _QUICK:
                     break
         self._seconds += time.monotonic() - started
+
+    def _is_new(self, base: Case, change: Change) -> bool:
+        """A parent's key is looked up by the same code in all operations beneath it, unless it has crashed that."""
+        if change.pointer[0] != "path" or self._hints.knows(change):
+            return True
+        at = positions(base.operation)[str(change.pointer[1])]
+        key = shape(base.operation)[:at], change.description
+        is_new = key not in self._sent_in_paths
+        self._sent_in_paths.add(key)
+        return is_new

@@ -24,7 +24,7 @@ from pytest_apifuzz.knowledge.bodies import json_patches, other_media_types, say
 from pytest_apifuzz.knowledge.configured import configured_places, with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.records import from_records, sent_back
-from pytest_apifuzz.knowledge.refusals import complaints, gist, is_switched_off
+from pytest_apifuzz.knowledge.refusals import blames_the_body, complaints, gist, is_switched_off
 from pytest_apifuzz.knowledge.routes import is_item, shape
 from pytest_apifuzz.knowledge.variations import (
     extras,
@@ -43,7 +43,7 @@ from pytest_apifuzz.knowledge.variations import (
 )
 from pytest_apifuzz.lexicon.sentences import STATES_RULE
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
-from pytest_apifuzz.model.refs import Played, Ref, fingerprint, target
+from pytest_apifuzz.model.refs import Played, Ref, fingerprint, lacks_a_source, target
 from pytest_apifuzz.scenario.model import Configured
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.spec.model import Operation
@@ -122,6 +122,10 @@ class Reacher:
             if need.slot.pointer in supplied or isinstance(case.get(need.slot.pointer), Configured):
                 continue
             producers = need.producers if required else need.producers[:1]
+            # A recipe is lost with whatever it was built on.
+            is_lost = producers[0] in self._memory.successes and producers[0] not in self._memory.recipes
+            if is_lost and producers[0] not in self._waiting and self._may_rebuild(producers[0]):
+                self._log.tried -= {(producers[0], level) for level in range(effort + 1)}
             at_hand = any(producer in self._memory.recipes for producer in producers)
             if required and not at_hand and producers[0] in self._waiting:
                 return False
@@ -154,12 +158,15 @@ class Reacher:
 
     def again(self, operation: Operation) -> bool:
         """For an operation whose recipe has stopped working."""
-        self._log.rebuilds[operation] += 1
-        if self._log.rebuilds[operation] > _REBUILDS:
+        if not self._may_rebuild(operation):
             return False
-        self._log.refused[operation].clear()
         self._log.tried.discard((operation, 1))
         return self.reach(operation, 1)
+
+    def _may_rebuild(self, operation: Operation) -> bool:
+        self._log.rebuilds[operation] += 1
+        self._log.refused[operation].clear()
+        return self._log.rebuilds[operation] <= _REBUILDS
 
     def reopen(self, operation: Operation) -> None:
         """The guard may let through now what it held back earlier."""
@@ -217,7 +224,7 @@ class Reacher:
         while frontier and not budget.spent and len(visited) < 10 * ATTEMPTS[-1]:
             cost, _, attempt = heapq.heappop(frontier)
             case = attempt.case
-            if (key := fingerprint(case)) in visited or says_nothing(case):
+            if (key := fingerprint(case)) in visited or says_nothing(case) or lacks_a_source(case):
                 continue
             visited.add(key)
             if attempt.path and not widely and self._resources.setup_seconds(case) > self._sender.patience / 2:
@@ -234,7 +241,7 @@ class Reacher:
             if played and played.succeeded:
                 self._accept(played, attempt.repaired_from)
                 return True
-            is_sure = bool(played) and binder.is_sure_of_path(case)
+            is_sure = played and (binder.is_sure_of_path(case) or blames_the_body(played))
             lost = not is_sure and (not played or played.response.status in _NOT_FOUND or played.response.status >= 500)
             if played:
                 if (

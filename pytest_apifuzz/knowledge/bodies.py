@@ -29,9 +29,13 @@ _MOST_PATCHED = 4
 def with_known_fields(case: Case, routes: Routes) -> Case:
     """An object of which nothing is said gets the fields of its resource, or those that the description quotes."""
     content, operation = case.content, case.operation
-    if not content or case.get(("body",)) != {} or only_asks(operation) or not is_json(content.media_type):
+    if not content or only_asks(operation) or not is_json(content.media_type):
         return case
+    if content.schema.main.flat.get("format") == "binary":  # generators write this for a handler that reads a stream
+        case = replace(case.set(("body",), {}), content=(content := operation.inputs.any_json))
     schema = content.schema.main
+    if case.get(("body",)) != {}:
+        return case
     if schema.properties or content.schema.branches or not schema.additional:
         return case
     named = QUOTED_WORD.findall(f"{operation.summary} {operation.description}")

@@ -20,6 +20,9 @@ class CrashHints:
     def note(self, change: Change) -> None:
         self._places.setdefault(_kind(change), set()).add(label_of(change.pointer))
 
+    def knows(self, change: Change) -> bool:
+        return _kind(change) in self._places
+
     def first(self, changes: Iterable[Change]) -> Iterator[Change]:
         """The changes, with a few moved to the front: of a kind that crashed, best in a field of the same name."""
         rest = iter(changes)

@@ -262,7 +262,7 @@ class Dictionary:
 
 
 def _guess(slot: Slot, ref: Ref) -> tuple[object, ...]:
-    return (slot.collection, slot.name.words), ref.case.operation, ref.selector
+    return (slot.collection and slot.collection[-1], slot.name.words), ref.case.operation, ref.selector
 
 
 def _all_words(entry: KnownValue) -> set[str]:

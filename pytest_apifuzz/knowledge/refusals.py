@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_apifuzz.generate.fields import Field, content_of, fields_of
-from pytest_apifuzz.lexicon import Words, words
+from pytest_apifuzz.knowledge.routes import noun, shape
+from pytest_apifuzz.lexicon import Words, unwrapped, words
 from pytest_apifuzz.lexicon.sentences import (
     ECHO_KEYS,
     ENVELOPE_KEYS,
@@ -67,6 +68,16 @@ def complaints(refused: Played) -> list[Complaint]:
                     named = [Complaint(sentence, _undocumented((wanted[1] or wanted[2],), case))]
                 found += [*_quoted_in(sentence, fields, refused.sent), *named] or [Complaint(sentence)]
     return [replace(one, echo=str(refused.sent.get(one.field.pointer))) if one.field else one for one in found]
+
+
+def blames_the_body(refused: Played) -> bool:
+    """Whether it names the kind of thing that the body holds, as "role not found" does, and none in the path."""
+    content, segments = refused.case.content, shape(refused.case.operation)
+    schema = content and content.schema.main
+    kind = unwrapped(words(schema.name or schema.items.main.name or "")) if schema else ()
+    said = set(words(refused.response.text[:300]))
+    keyed = {word for at, segment in enumerate(segments) if "{}" in segment for word in noun(segments[:at])}
+    return bool(kind) and said >= set(kind) and said.isdisjoint(keyed)
 
 
 def is_taken(response: Response) -> bool:

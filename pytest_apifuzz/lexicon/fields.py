@@ -41,7 +41,8 @@ RECEIVING = vocabulary("to target destination dest recipient receiver payee bene
 """Words for a resource of somebody else's that anyone may name."""
 SECRETS = vocabulary("password secret token")
 RESTRICTING = vocabulary(
-    "archived disabled deleted closed locked paused draft restricted prohibit suspended blocked hidden dry must only"
+    "archived disabled deleted closed locked paused draft restricted prohibit suspended blocked hidden dry must only "
+    "built builtin immutable"
 )
 OF_SWITCHES = vocabulary("enable disable has is allow use support feature active")
 NAME_LIKE = "name|title|slug|key|login|username|nickname|handle|alias|code|sku|label|tag|identifier|reference"

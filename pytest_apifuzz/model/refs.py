@@ -208,6 +208,12 @@ def beneath_parents_of(model: Case, case: Case) -> Case:
     return substitute(case, {old: theirs[old.operation] for old in ancestry(case) if old.operation in theirs})
 
 
+def lacks_a_source(case: Case) -> bool:
+    """Whether it refers to a value that a prerequisite does not send, as it may once that has been replaced."""
+    sent = (ref for step in (case, *ancestry(case)) for _, ref in refs(step) if ref.selector.source == "request")
+    return any(ref.case.get(ref.selector.pointer) is ABSENT for ref in sent)
+
+
 def fingerprint(case: Case) -> object:
     """Equal for cases that say the same."""
 

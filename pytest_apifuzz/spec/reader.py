@@ -231,8 +231,6 @@ class _Reader:
                 schema = Node({"type": "array", "items": media.child("itemSchema").data, "minItems": 1}, media.uri)
             elif schema.data in (None, {}, _FILE) and family is self.requests and media_type.startswith(_FILE_TYPES):
                 schema = Node({**_FILE, "contentMediaType": media_type}, media.uri)
-            elif schema.data == _FILE and family is self.requests and media_type == "application/json":
-                schema = Node({"type": "object"}, media.uri)  # generators write this for a handler that reads a stream
             whole = _schema(family, schema)
             if family is self.requests and media_type.startswith("multipart/"):
                 whole = self._with_files(whole, encoding)
