@@ -11,6 +11,7 @@ from pytest_apifuzz.engine.results import Environment
 from pytest_apifuzz.engine.run import Run
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.oracles.verdict import bug_is_there
+from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.guards import selection_guard
 from pytest_apifuzz.spec.reader import load_api
 from pytest_apifuzz.wire.redaction import Redactor
@@ -21,6 +22,7 @@ from tests.runners import runner_on
 class Result:
     run: Run
     exchanges: list
+    outcomes: dict
 
     @property
     def findings(self):
@@ -42,7 +44,18 @@ def api_of(document):
 
 
 def fuzz(
-    document, target, *, only=None, isolate=None, seed=1, settle=0.1, processes=1, oracles=(), checks=(), **options
+    document,
+    target,
+    *,
+    only=None,
+    isolate=None,
+    seed=1,
+    settle=0.1,
+    processes=1,
+    oracles=(),
+    checks=(),
+    factories=(),
+    **options,
 ):
     """`only` names the operations that get an item, as `-k` would."""
     api, exchanges = api_of(document), []
@@ -58,13 +71,13 @@ def fuzz(
         parts.oracles += oracles
         parts.checks += checks
         run = Run(api, settings, selected, parts, processes=processes)
-        env = Environment(runner, isolate=isolate, in_process=runner.transport.in_process)
+        values = {name: Factory(name, make, lambda made: None) for name, make in dict(factories).items()}
+        env = Environment(runner, values, isolate=isolate, in_process=runner.transport.in_process)
         try:
-            for operation in selected:
-                run.test(operation, env)
+            outcomes = {operation.label: run.test(operation, env) for operation in selected}
         finally:
             run.clean_up()
-    return Result(run, exchanges)
+    return Result(run, exchanges, outcomes)
 
 
 def replays(finding, target, **options):

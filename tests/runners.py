@@ -12,11 +12,11 @@ from pytest_apifuzz.wire.targets import open_transport
 
 
 @contextmanager
-def runner_on(target, user=None, other=None, api=None, isolated=False, **options):
+def runner_on(target, user=None, other=None, api=None, isolated=False, new_user=None, **options):
     settings, redactor = load_settings(options), Redactor()
     with closing(open_transport(target, settings, api)) as transport:
         login = OAuth(settings, redactor).login(api, lambda: nullcontext(transport))
-        credentials = load_credentials(settings, redactor, user, other, api, transport.session, login)
+        credentials = load_credentials(settings, redactor, user, other, api, transport.session, login, new_user)
         yield Runner(transport, credentials, settings, redactor, isolated=isolated)
 
 

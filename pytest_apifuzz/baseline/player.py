@@ -15,6 +15,7 @@ from pytest_apifuzz.engine.server.removal import Undeleted
 from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable, UsageError
 from pytest_apifuzz.knowledge.refusals import is_taken
 from pytest_apifuzz.replay.rebind import created_id
+from pytest_apifuzz.scenario.factories import value_of
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.scenario.model import Configured, Exchange, Expr, Step, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
@@ -164,7 +165,7 @@ class Player:
                 f"the baseline needs a value for {variable.name!r}; set it in apifuzz_values or the settings"
             )
         if isinstance(variable, Configured):
-            return self._server.values[variable.name]
+            return value_of(self._server.values[variable.name])
         return variable.new() if isinstance(variable, Unique) else variable
 
     def _exchange(

@@ -29,6 +29,8 @@ class Attack:
         self._probe, self._budget, self._progress = probe, budget, progress
         names, phases = probe.settings.strategy, set(probe.settings.phases)
         chosen = [s for s in strategies if phases & {s.phase, getattr(s, "also_in", None)}]
+        if probe.base.identity == "throwaway":  # The others would read as the run's user what this one has written.
+            chosen = [strategy for strategy in chosen if strategy.phase in ("reach", "sweep", "fuzz")]
         self._turns = [
             _Turn(strategy, self._share(strategy), getattr(strategy, "divides", None))
             for strategy in chosen

@@ -144,7 +144,7 @@ class Probe:
             self._reacher.adopt(played)
         if played.succeeded and not only_asks(self.operation):
             self.inquiry.note_write(case)
-            if "sequences" in self.settings.phases and not destroys(self.operation):
+            if "sequences" in self.settings.phases and not destroys(self.operation) and case.identity != "throwaway":
                 self._read_back(played, change)
         elif (
             (change.pointer[0] != "path" if change else same_path)

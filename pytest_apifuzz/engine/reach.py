@@ -18,6 +18,7 @@ from pytest_apifuzz.engine.reach_log import ReachLog
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.safety import NeedsOwnKey
 from pytest_apifuzz.engine.server.sender import Blocked, Sender, TooSlow
+from pytest_apifuzz.engine.throwaway import Throwaways, as_user_of
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
 from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
 from pytest_apifuzz.knowledge.bodies import json_patches, other_media_types, says_nothing, with_known_fields
@@ -93,6 +94,8 @@ class Reacher:
                 return False
             self._log.tried.add((operation, effort))
             self._waiting.remove(operation)
+            if self._sender.is_own_account(operation) and (model := self._throwaway()):
+                smallest = as_user_of(model, smallest)
             found = self._search(smallest, self._budget(operation, effort), widely=effort > 0)
             if not found and effort + 1 < len(ATTEMPTS) and routes.hidden_by(operation) >= _MANY:
                 found = self._insist(smallest)
@@ -101,6 +104,20 @@ class Reacher:
                 self._waiting.clear()
         self._resources.tidy()
         return found
+
+    def _throwaway(self) -> Case | None:
+        def send(case: Case) -> Played | None:
+            with suppress(Blocked, Forbidden, Unsendable):
+                return self._resources.play(case, "setup")
+            return None
+
+        facts, is_given = self._memory.facts, bool(self._sender.env.runner.credentials["throwaway"])
+        if "throwaway" not in facts:
+            facts["throwaway"] = None  # what is reached on the way must not ask again
+            users = Throwaways(self._memory, send, self.reach, self._sender.key_headers)
+            facts["throwaway"] = users.model(is_given=is_given)
+        model: Case | None = facts["throwaway"]
+        return model
 
     def _insist(self, smallest: Case) -> bool:
         """A create that hides much gets more tries at once. It keeps its later rounds, when more is known."""
@@ -204,6 +221,9 @@ class Reacher:
         def on_path(case: Case, index: int) -> _Attempt:
             return _Attempt(binder.link(replace(case, values={**case.values, **paths[index]})), index)
 
+        def like_smallest(example: Case) -> Case:
+            return self.prepared(as_user_of(smallest, example) if smallest.identity == "throwaway" else example)
+
         def push(cost: float, attempt: _Attempt) -> None:
             heapq.heappush(frontier, (cost, next(order), attempt))
 
@@ -219,8 +239,8 @@ class Reacher:
         push(0.6, _Attempt(start))
         push(1.5, _Attempt(replace(smallest, values={**smallest.values, **paths[0]})))  # the links may be wrong
         for example in example_cases(operation, self._memory.providers):
-            push(1.2, on_path(self.prepared(example), 0))
-            push(2, _Attempt(binder.link(self.prepared(example)), len(paths)))
+            push(1.2, on_path(like_smallest(example), 0))
+            push(2, _Attempt(binder.link(like_smallest(example)), len(paths)))
         while frontier and not budget.spent and len(visited) < 10 * ATTEMPTS[-1]:
             cost, _, attempt = heapq.heappop(frontier)
             case = attempt.case

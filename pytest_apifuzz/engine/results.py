@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
+from pytest_apifuzz.engine.blockers import Root
 from pytest_apifuzz.model.trigger import Trigger
 from pytest_apifuzz.scenario.model import Claim, Exchange, Scenario
 from pytest_apifuzz.scenario.runner import Runner
@@ -55,5 +56,5 @@ class Outcome:
     """Why the operation never succeeded."""
     tested: bool = False
     """Whether it succeeded and was then attacked undisturbed, so that a bug which was not seen may be gone."""
-    status: int = 0
-    """That of the answer which `blocker` tells of."""
+    root: Root | None = None
+    root_blocker: str = ""

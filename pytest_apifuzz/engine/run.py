@@ -11,6 +11,7 @@ from functools import partial
 from typing import Protocol
 
 from pytest_apifuzz.engine.attack import Attack
+from pytest_apifuzz.engine.blockers import Blockers
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.findings.inquiry import Inquiry
@@ -35,6 +36,7 @@ from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
 from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.model.refs import Played
+from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.model import Scenario
 from pytest_apifuzz.settings import CRASHES, Settings
 from pytest_apifuzz.spec.dialect import Json
@@ -109,6 +111,11 @@ class Run:
             with self._health.using(env, self._deadline), self._investigator.item():
                 if self._settings.concurrency is None and (self._parts.are_extended or env.runner.adjusters):
                     self._health.overlap.keep_to(1)  # the user's own code may need the test's thread
+                if (
+                    any(isinstance(value, Factory) for value in env.values.values())
+                    or env.runner.credentials["throwaway"]
+                ):
+                    self._health.overlap.keep_to(1)  # lanes would use up each other's
                 if first and not schedule.is_shared:
                     self._reach_pass()
                 self._testing = operation
@@ -360,8 +367,8 @@ class Run:
         return {op: Outcome(True) if op in reached else self._blocked(op) for op in waiting}
 
     def _blocked(self, operation: Operation, findings: tuple[Finding, ...] = ()) -> Outcome:
-        furthest = self._log.furthest.get(operation)
-        return Outcome(False, findings, self._blocker(operation), status=furthest.response.status if furthest else 0)
+        root = Blockers(self._memory.graph, self._log.furthest, self._health.reached).root_of(operation)
+        return Outcome(False, findings, self._blocker(operation), root=root, root_blocker=self._blocker(root.operation))
 
     def _blocker(self, operation: Operation) -> str:
         untried = f"{'the run stopped' if self.stopped else 'the time was up'} before it was tried"

@@ -30,7 +30,7 @@ def curl_as(exchange: Exchange, credentials: Credentials) -> str:
     places = credentials.places() - made_up.keys()
     names = sorted({name.title() if place == "header" else "Cookie" for place, name in places if place != "query"})
     request = replace(exchange.request, headers=(*exchange.request.headers, *headers))
-    prefix = "other-" if exchange.identity == "other" else ""
+    prefix = f"{exchange.identity}-" if exchange.identity in ("other", "throwaway") else ""
     return curl(request, names, prefix, credentials.certificates.curl_options(request))
 
 

@@ -74,7 +74,9 @@ class Binder:
         ranked = self._ranked(slot, Case(operation, {"path": bound}))
         proven = [entry for _, entry in ranked if not widely and self._dictionary.has_worked(slot, entry.ref)]
         if proven:
-            ranked = [match for match in ranked if _is_like(match[1], proven, slot)]
+            names = {entry.name for entry in proven}
+            alike = ((score, entry) for score, entry in ranked if _is_like(entry, proven, slot))
+            ranked = sorted(((score + 3 * (e.name in names), e) for score, e in alike), key=lambda match: -match[0])
         for score, entry in ranked[:_PER_SLOT]:
             shared = shared_variables(operation, entry.case.operation)
             inherited = {mine: entry.case.get(("path", theirs)) for mine, theirs in shared}
@@ -84,7 +86,7 @@ class Binder:
         if proven and not (chooses or isinstance(given, Configured)):
             return options
         if not operation.safe and (fresh := unique_for(slot.schema, name)):
-            options.append((_CLIENT_CHOSEN if chooses else _INVENTED, {name: fresh}))
+            options.append((_CLIENT_CHOSEN + 3 * bool(proven) if chooses else _INVENTED, {name: fresh}))
         options.append((30 if isinstance(given, Configured) else _INVENTED - 0.1, {name: given}))
         return sorted(options, key=lambda option: -option[0])
 

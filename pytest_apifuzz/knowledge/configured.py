@@ -10,7 +10,8 @@ from pytest_apifuzz.knowledge.routes import noun, positions, shape
 from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, spell
 from pytest_apifuzz.model.refs import Ref
-from pytest_apifuzz.scenario.model import Configured
+from pytest_apifuzz.scenario.factories import Factory
+from pytest_apifuzz.scenario.model import Configured, Made
 from pytest_apifuzz.spec.model import Operation
 
 
@@ -34,7 +35,7 @@ def with_configured(case: Case, values: Mapping[str, Any]) -> Case:
         if pointer[0] == "path" and isinstance(case.get(pointer), Ref):
             continue  # it is aimed at something that the run made
         if pointer[0] != "body" or case.get(pointer[:-1]) is not ABSENT:
-            case = case.set(pointer, leaf)
+            case = case.set(pointer, Made(leaf.name) if isinstance(values[leaf.name], Factory) else leaf)
     return case
 
 

@@ -38,6 +38,7 @@ from pytest_apifuzz.lexicon.paths import (
     HOLDERS_OF_ACCESS,
     INVALIDATING,
     LOGGING_OUT,
+    OWN_SECRETS,
     PRODUCING,
     TENANTS,
     UNCOUNTED,
@@ -170,6 +171,17 @@ class Scope:
         if not changes and set(plain_words(segments[-1])) <= CALLER_UNLESS_KEYED and not self._names_caller(rest[:-1]):
             return bool(self._routes.at(segments, "GET"))  # otherwise POST /user signs up, and POST /session logs in
         return self._names_caller(segments, start=len(segments) - len(rest))
+
+    def is_own_account(self, operation: Operation) -> bool:
+        """Whether it surely acts on nothing but the caller. `/keys/rotate` may as well be about everybody's."""
+        said = set(plain_words("/".join(shape(operation))))
+        is_named = self._names_caller(shape(operation)) or ends_session(operation) or bool(said & OWN_SECRETS)
+        is_wide = "admin" in said or (says_everything(operation) and not said & CALLER)
+        return (
+            not (only_reads(operation) or operation.path_names or is_wide)
+            and is_named
+            and self.is_about_caller(operation)
+        )
 
     def _names_caller(self, segments: Shape, start: int = 0) -> bool:
         for index, segment in enumerate(segments[start:], start + 1):

@@ -30,6 +30,10 @@ TENANTS = vocabulary("tenant realm organization organisation org workspace")
 
 CALLER = {"me", "my", "mine", "self", "myself", "whoami", "viewer"}
 CALLER_UNLESS_KEYED = {"user", "account", "profile", "session", "identity", "customer", "member", "membership"}
+LOGGING_IN = {"login", "logon", "signin", "signup"}
+LOGGING_IN_BY_PASSWORD = {"session", "sessions", "token", "auth", "authenticate", "register", "registration"}
+SIGNING_UP = {"signup", "register", "registration", "user", "users", "account", "accounts"}
+OWN_SECRETS = {"password", "passwd", "passphrase", "mfa", "fa", "otp", "totp"}
 LOGGING_OUT = {"logout", "logoff", "signout", "signoff", "impersonate", "impersonation", "sudo"}
 ACCESS = {"password", "passwd", "passphrase", "credential", "credentials", "mfa", "fa", "otp", "totp", "apikey"}
 ACCESS |= {"revoke", "deactivate", "unregister", "deregister"}

@@ -17,6 +17,7 @@ SENDERS: Mapping[Identity, str] = {
     "other": "as the other user",
     "anonymous": "without credentials",
     "wrong": "with wrong credentials",
+    "throwaway": "as a throwaway user",
 }
 
 
@@ -29,6 +30,8 @@ def as_sent(step: Step, credentials: Mapping[str, Credentials]) -> Step:
             # The same bytes go out, and a saved file needs no second copy of the secret.
             others = tuple(header for header in step.headers if ("header", header[0].lower()) not in secrets)
             return replace(step, identity=identity, headers=others)
+    if step.identity == "throwaway":
+        return step
     taken = set(credentials[step.identity].grant.secrets)
     if step.identity != "user":
         taken.add(("header", "authorization"))  # pytest may have credentials for this sender, although we have none.

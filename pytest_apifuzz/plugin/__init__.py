@@ -148,8 +148,17 @@ def apifuzz_other_auth() -> object:
 
 @pytest.fixture(scope="session")
 def apifuzz_values() -> dict[str, Any]:
-    """Known values by name (`tenant_id`, or `path.tenant_id`), used wherever that name occurs."""
+    """Known values by name (`tenant_id`, or `path.tenant_id`), used wherever that name occurs.
+
+    A callable is a factory. It gives the key of a new resource, which apifuzz may change or delete.
+    """
     return {}
+
+
+@pytest.fixture(scope="session")
+def apifuzz_new_user() -> object:
+    """A callable that makes a user who may be changed or deleted, and gives that user's credentials."""
+    return None
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from pytest_apifuzz.plugin.group import Group, Job
 from pytest_apifuzz.report.text import printable
 from pytest_apifuzz.spec.model import Operation
 
-FIXTURES = ("apifuzz_target", "apifuzz_auth", "apifuzz_other_auth", "apifuzz_values", "apifuzz_isolate")
+FIXTURES = tuple(f"apifuzz_{name}" for name in ("target", "auth", "other_auth", "values", "isolate", "new_user"))
 HAS_SUBTESTS = hasattr(pytest, "Subtests")
 """They came with pytest 9."""
 JOB = pytest.StashKey[Job]()

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.formats.masking import learn_secret_values
+from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import Settings, plain_values
 from pytest_apifuzz.spec.model import Api
@@ -30,17 +31,28 @@ class Fixtures(NamedTuple):
     other_auth: object = None
     values: Mapping[str, Any] = {}
     isolate: Callable[[], Any] | None = None
+    new_user: Callable[[], Any] | None = None
 
     def __repr__(self) -> str:
         return "<Fixtures>"  # pytest would show the credentials, perhaps cut too short to be masked
 
-    def checked(self) -> Fixtures:
+    def checked(self, redactor: Redactor) -> Fixtures:
         if not isinstance(self.values or {}, Mapping):
             raise UsageError(f"apifuzz_values must return a dict of values by name, not a {type(self.values).__name__}")
         if self.isolate is not None and not callable(self.isolate):
             raise UsageError(_BAD_ISOLATION)
+        if self.new_user is not None and not callable(self.new_user):
+            raise UsageError("apifuzz_new_user must return a function that makes a new user at each call")
+        given = self.values or {}
+        factories = {
+            name: Factory(name, value, partial(learn_secret_values, redactor))
+            for name, value in given.items()
+            if callable(value)
+        }
         try:
-            return self._replace(values=plain_values(self.values or {}))
+            return self._replace(
+                values=plain_values({k: v for k, v in given.items() if k not in factories}) | factories
+            )
         except ValueError as error:
             raise UsageError(f"apifuzz_values: {error}") from None
 
@@ -106,7 +118,9 @@ class Connection:
         self, transport: Transport, fixtures: Fixtures, api: Api | None, login: Login | None = None
     ) -> Mapping[str, Credentials]:
         users = (fixtures.auth, fixtures.other_auth)
-        if self._loaded_for != users:
-            self._credentials = load_credentials(self.settings, self.redactor, *users, api, transport.session, login)
-            self._loaded_for = users
+        if self._loaded_for != (*users, fixtures.new_user):
+            self._credentials = load_credentials(
+                self.settings, self.redactor, *users, api, transport.session, login, fixtures.new_user
+            )
+            self._loaded_for = (*users, fixtures.new_user)
         return self._credentials

@@ -34,10 +34,11 @@ from pytest_apifuzz.report.coverage import Coverage
 from pytest_apifuzz.report.failure import failure_text, headline
 from pytest_apifuzz.report.outputs import TRACE_FILE
 from pytest_apifuzz.report.recorder import Recorder
-from pytest_apifuzz.report.records import FindingRecord, OperationRecord, Results
-from pytest_apifuzz.report.text import printable, shown_path
+from pytest_apifuzz.report.records import FindingRecord, OperationRecord, Results, RootRecord
+from pytest_apifuzz.report.text import printable, shorten, shown_path
 from pytest_apifuzz.report.triage import Triage
 from pytest_apifuzz.report.writers import write_replays
+from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.runner import Observer, Runner
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.server_log import ServerLog
@@ -94,7 +95,8 @@ class DocumentRun:
         self._run = self._runs[variant] = self._runs.get(variant) or self._new_run(variant)
         self._progress.restart()
         runner = self._connect(fixtures)
-        self._values = {**self._settings.values, **self._settings.pinned, **fixtures.values}
+        given = {**self._settings.values, **self._settings.pinned, **fixtures.values}
+        self._values = {name: value for name, value in given.items() if not isinstance(value, Factory)}
         self._news.replay_command = command = self._replay_command(fixtures, runner)
         in_process = runner.transport.in_process
         lasting = isinstance(fixtures.target, str | None) and not in_process and not fixtures.isolate
@@ -124,7 +126,8 @@ class DocumentRun:
         if known:
             pytest.xfail(f"known: {'; '.join(known)}")
         if not outcome.reached:
-            pytest.skip(f"never succeeded: {record.blocker}")
+            awaited = record.root.operation if record.root and record.root.operation != operation.label else None
+            pytest.skip(f"never succeeded: {record.blocker}" + (f" (it waits for {awaited})" if awaited else ""))
 
     def _record_baseline(self, operation: Operation, fixtures: Fixtures, *, is_left_out: bool) -> None:
         """Refused credentials say nothing about the operation, and must not replace its recording."""
@@ -166,8 +169,16 @@ class DocumentRun:
             self._publish()
 
     def _shown(self, outcome: Outcome) -> OperationRecord:
-        blocker = outcome.blocker and printable(self._redactor.text(outcome.blocker))
-        return OperationRecord(reached=outcome.reached, blocker=blocker, blocker_status=outcome.status)
+        def safe(text: str) -> str:
+            return printable(self._redactor.text(text))
+
+        record = OperationRecord(reached=outcome.reached, blocker=outcome.blocker and safe(outcome.blocker))
+        if root := outcome.root:
+            sent = root.furthest and self._redactor.request(root.furthest.exchange.request)
+            request = safe(f"{sent.method} {sent.target} {sent.body.decode(errors='replace')}".strip()) if sent else ""
+            details = shorten(request, 500), root.is_switched_off, tuple(map(safe, root.settings))
+            record.root = RootRecord(root.operation.label, safe(outcome.root_blocker), *details)
+        return record
 
     def _new_run(self, variant: str) -> Run:
         return Run(

@@ -90,7 +90,9 @@ class Group:
     def fixtures(self, values: Mapping[str, object]) -> Fixtures:
         from pytest_apifuzz.plugin.connection import Fixtures
 
-        fixtures = Fixtures._make(values[f"apifuzz_{name}"] for name in Fixtures._fields).checked()
+        fixtures = Fixtures._make(values[f"apifuzz_{name}"] for name in Fixtures._fields).checked(
+            self.connection.redactor
+        )
         if isinstance(self.named_target, str) and not isinstance(fixtures.target, str | None):
             # It rolls back the app that a server has replaced, and relying on it would leave out the clean-up.
             fixtures = fixtures._replace(isolate=None)

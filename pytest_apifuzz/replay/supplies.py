@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_apifuzz.scenario.computed import added_header, names_needed
+from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.fill import extract, fill
 from pytest_apifuzz.scenario.model import Configured, Exchange, Scenario, Unique
 from pytest_apifuzz.scenario.templates import expressions
@@ -78,6 +79,7 @@ def with_cookie_jar(user: Credentials, redactor: Redactor) -> Credentials:
 def rehearse(scenario: Scenario, values: Mapping[str, Any]) -> list[Exchange]:
     """The exchanges as they were recorded. A value that cannot be known is its name in capitals."""
     variables: dict[str, Any] = {}
+    values = {name: value for name, value in values.items() if not isinstance(value, Factory)}
     for name, value in scenario.variables.items():
         if isinstance(value, Configured):
             value = values.get(value.name, name.upper())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.report import access, text
+from pytest_apifuzz.report.blocked import blocked_groups
 from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.changes import by_cause
 from pytest_apifuzz.report.coverage import measures, status_levels, totals
@@ -65,6 +66,7 @@ def render(results: Results, folder: Path) -> str:
     for finding in results.ranked("new"):
         failing.setdefault(finding.operation, []).append(numbers[finding.name])
     return environment.get_template("report.html").render(
+        blocked=blocked_groups(results),
         results=results,
         causes={state: causes_of(results.ranked(state)) for state in ("new", "unconfirmed", "known", "ignored")},
         numbers=numbers,

@@ -145,6 +145,18 @@ class Level(IntEnum):
 
 
 @dataclass
+class RootRecord:
+    """The blocked operation that another waits for, or that one itself."""
+
+    operation: str
+    blocker: str
+    request: str = ""
+    """The one that got furthest."""
+    switched_off: bool = False
+    settings: tuple[str, ...] = ()
+
+
+@dataclass
 class OperationRecord:
     statuses: dict[str, int] = field(default_factory=dict)
     """How often each was answered; "0" stands for no answer."""
@@ -157,7 +169,7 @@ class OperationRecord:
     fuzzed: bool = False
     """It was really tested, so its older replay files are out of date."""
     blocker: str | None = None
-    blocker_status: int = 0
+    root: RootRecord | None = None
     ran: bool = False
     """Its item ran, and so answered for its findings."""
     access: dict[str, str] = field(default_factory=dict)
@@ -177,7 +189,7 @@ class OperationRecord:
         self.fuzzed |= other.fuzzed
         self.ran |= other.ran or other.fuzzed
         self.blocker = None if self.reached else other.blocker or self.blocker
-        self.blocker_status = other.blocker_status if other.blocker else self.blocker_status
+        self.root = None if self.reached else other.root or self.root
 
 
 @dataclass

@@ -10,6 +10,7 @@ from pathlib import Path
 from pytest_apifuzz.formats.shell import command_line
 from pytest_apifuzz.learned.records import OVERLAY_FILE
 from pytest_apifuzz.report.access import advice_on_access
+from pytest_apifuzz.report.blocked import blocked_lines
 from pytest_apifuzz.report.causes import causes_of
 from pytest_apifuzz.report.changes import by_cause
 from pytest_apifuzz.report.coverage import measures, totals
@@ -25,9 +26,11 @@ _EXAMPLES = 3
 def summary_lines(results: Results, settings: Settings, width: int = 120) -> list[str]:
     """Lines that hold something to copy are left whole; the others are cut to `width`."""
     lines = [*_causes(results, width), count_of_findings(results), "", count_of_operations(results)]
-    lines = [] if results.only_compares else [*lines, *_coverage(results), *_unreached(results), ""]
-    lines += _baseline(results, width)
-    lines = [shorten(printable(line), width) for line in lines]
+    lines = [] if results.only_compares else [*lines, *_coverage(results), ""]
+    blocked = [] if results.only_compares else list(blocked_lines(results, _EXAMPLES, width))
+    entries = [*((line, False) for line in lines), *blocked, *[("", False)] * bool(blocked)]
+    entries += [(line, False) for line in _baseline(results, width)]
+    lines = [printable(line) if is_whole else shorten(printable(line), width) for line, is_whole in entries]
     return lines + [printable(line) for line in _advice(results, settings)]
 
 
@@ -104,20 +107,6 @@ def _coverage(results: Results) -> Iterator[str]:
     yield "  sent:      " + shares("covered", "paths", "operations", "parameters", "values")
     yield "  succeeded: " + shares("succeeded", "paths", "operations", "parameters", "values")
     yield "  answered:  " + shares("covered", "statuses")
-
-
-def _unreached(results: Results) -> Iterator[str]:
-    blocked = {label: record.blocker for label, record in results.operations.items() if record.blocker}
-    if not blocked:
-        return
-    by_status: dict[object, list[str]] = {}
-    for label, blocker in blocked.items():
-        by_status.setdefault(results.operations[label].blocker_status or blocker, []).append(label)
-    yield ""
-    yield f"{counted(len(blocked), 'operation')} never succeeded"
-    groups = [[label] for label in blocked] if len(blocked) <= _EXAMPLES else list(by_status.values())
-    for first, *rest in sorted(groups, key=len, reverse=True)[:_EXAMPLES]:
-        yield f"  {first}{f' and {len(rest)} more' if rest else ''}: {blocked[first]}"
 
 
 def _advice(results: Results, settings: Settings) -> Iterator[str]:

@@ -12,6 +12,7 @@ from pytest_apifuzz.wire.messages import Request, Response
 # Controls move a terminal's cursor, direction marks reorder what is read, and surrogates cannot be written at all.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 SENDERS = {"other": "as the other user", "anonymous": "without credentials", "wrong": "with wrong credentials"}
+SENDERS["throwaway"] = "as a throwaway user"
 
 
 def printable(line: str) -> str:

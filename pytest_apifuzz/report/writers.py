@@ -147,6 +147,7 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
                 "statuses": dict(sorted(operation.statuses.items())),
                 "reached": operation.reached,
                 "blocker": operation.blocker,
+                "root": operation.root and asdict(operation.root),
             }
             for label, operation in results.operations.items()
         ],

@@ -16,7 +16,7 @@ from typing import Any, Literal
 from pytest_apifuzz.errors import Unsendable
 from pytest_apifuzz.wire.messages import Request, Response, essence
 
-Identity = Literal["user", "other", "anonymous", "wrong"]
+Identity = Literal["user", "other", "anonymous", "wrong", "throwaway"]
 MOST_COPIES, MOST_TRIES = 50, 1000
 
 # Not the global generator: Hypothesis and some suites seed that one, and these values must never repeat.
@@ -63,6 +63,11 @@ class Configured:
     """A variable whose value comes from the settings or `apifuzz_values`, by name."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Made(Configured):
+    """One that a factory gives. What it names is the run's own."""
 
 
 @dataclass(frozen=True)

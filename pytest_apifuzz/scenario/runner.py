@@ -14,6 +14,7 @@ from typing import Any
 
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.scenario.computed import names_needed
+from pytest_apifuzz.scenario.factories import value_of
 from pytest_apifuzz.scenario.fill import extract, fill
 from pytest_apifuzz.scenario.guards import Guard
 from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Identity, Save, Scenario, Step, Unique
@@ -104,6 +105,9 @@ class Runner:
         """
         if why := self.obstacle(step.copies, step.identity):
             raise Unsendable(_not_at_once(step, why))
+        logs_in = any(not isinstance(text, str) for _, text in step.headers)
+        if step.identity == "throwaway" and not (self.credentials["throwaway"] or logs_in or origin != "replay"):
+            raise Unsendable("a step is sent as a throwaway user, which needs the apifuzz_new_user fixture")
         seconds = timeout or step.timeout or self.settings.for_operation(operation or "").timeout
         request = fill(step, variables, self.transport.base)
         requests = [self._admitted(request, guard) for _ in range(step.copies)]
@@ -137,7 +141,7 @@ class Runner:
             if isinstance(value, Configured) and value.name not in configured:
                 missing[name] = f"no value is configured for {value.name!r}; set it in apifuzz_values or the settings"
             elif isinstance(value, Configured):
-                variables[name] = configured[value.name]
+                variables[name] = value_of(configured[value.name])
             else:
                 variables[name] = value.new() if isinstance(value, Unique) else value
         if lacking := _first_lacking(scenario.steps, missing):
@@ -146,6 +150,7 @@ class Runner:
             if why := self.obstacle(step.copies, step.identity):
                 return Execution((), variables, _not_at_once(step, why))
         exchanges: list[Exchange] = []
+        self.credentials["throwaway"].discard()
         sequence = str(uuid.uuid4())
         for number, step in enumerate(scenario.steps, 1):
             # The operation may have a time-out of its own.

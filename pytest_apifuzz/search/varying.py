@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.engine.throwaway import as_user_of
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.generate.waiting import asked_wait, longest_wait
 from pytest_apifuzz.knowledge.routes import only_asks
@@ -35,6 +36,8 @@ def in_context(case: Case, probe: Probe, *, own_path: bool = False) -> Case:
     case = replace(probe.prepared(case), after=probe.base.after)
     if (content := probe.base.content) and case.content and content not in case.operation.inputs.bodies:
         case = replace(case, content=replace(case.content, media_type=content.media_type))
+    if probe.base.identity == "throwaway":
+        case = as_user_of(probe.base, case)
     for model in dict.fromkeys((probe.test.fullest, probe.base)):
         for pointer, leaf in leaves(model.values):
             if pointer[0] == "path":

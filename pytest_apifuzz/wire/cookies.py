@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from pytest_apifuzz.lexicon import plain_words
-from pytest_apifuzz.lexicon.paths import LOGGING_OUT
+from pytest_apifuzz.lexicon.paths import LOGGING_IN, LOGGING_IN_BY_PASSWORD, LOGGING_OUT
 from pytest_apifuzz.wire.auth_command import Entry
 from pytest_apifuzz.wire.channel import Outgoing
 from pytest_apifuzz.wire.messages import Response
 
-_LOGGING_IN = {"login", "logon", "signin", "signup"}
-_LOGGING_IN_BY_PASSWORD = {"session", "sessions", "token", "auth", "authenticate", "register", "registration"}
-_SWITCHING = _LOGGING_IN | LOGGING_OUT | {"switch", "become", "callback"}
-_SWITCHING_IF_WRITTEN = _LOGGING_IN_BY_PASSWORD | {"user", "users", "account", "accounts", "guest"}
+_SWITCHING = LOGGING_IN | LOGGING_OUT | {"switch", "become", "callback"}
+_SWITCHING_IF_WRITTEN = LOGGING_IN_BY_PASSWORD | {"user", "users", "account", "accounts", "guest"}
 _PASSWORD = re.compile(rb"passw|passphrase|pwd", re.IGNORECASE)
 _EXPIRED = re.compile(r";\s*(max-age=(0+|-\d+)\s*(;|$)|expires=[^;]*\b19[67]\d\b)", re.IGNORECASE)
 
@@ -30,7 +28,7 @@ def cookies_set_by(response: Response) -> Iterator[Entry]:
 def is_login(outgoing: Outgoing) -> bool:
     """Many servers end the session that a login arrives with, or give that session to the new user."""
     said = _last_words(outgoing, 1) if outgoing.method == "POST" else set()
-    return bool(said & _LOGGING_IN or (said & _LOGGING_IN_BY_PASSWORD and _PASSWORD.search(outgoing.body)))
+    return bool(said & LOGGING_IN or (said & LOGGING_IN_BY_PASSWORD and _PASSWORD.search(outgoing.body)))
 
 
 def may_change_user(outgoing: Outgoing) -> bool:

@@ -84,6 +84,9 @@ class Credentials:
             raise RunStopped(f"the credentials could not be renewed: {error}") from None
         return self.grant != before
 
+    def discard(self) -> None:
+        """The next request is sent as a new user, if these are a throwaway user's."""
+
     def add_to(self, outgoing: Outgoing) -> None:
         if time.monotonic() >= self._expiry:
             self.refresh()
@@ -140,6 +143,27 @@ class Credentials:
                 self._redactor.learn(entry.value)
 
 
+class _Throwaway(Credentials):
+    """Its user is made only when a request needs one."""
+
+    def __init__(self, obtain: Callable[[], Grant] | None, context: dict[Place, Entry], redactor: Redactor) -> None:
+        self._is_given, self._is_used_up = obtain is not None, True
+        super().__init__(lambda: Grant({}, context), redactor, stays=True)
+        self._obtain = obtain or self._obtain
+
+    def __bool__(self) -> bool:
+        return self._is_given
+
+    def discard(self) -> None:
+        self._is_used_up = True
+
+    def add_to(self, outgoing: Outgoing) -> None:
+        if self._is_used_up:
+            self._is_used_up = False
+            self._renew()
+        super().add_to(outgoing)
+
+
 def load_credentials(
     settings: Settings,
     redactor: Redactor,
@@ -148,6 +172,7 @@ def load_credentials(
     api: Api | None = None,
     session: Session | None = None,
     login: Login | None = None,
+    new_user: object = None,
 ) -> Mapping[str, Credentials]:
     """By identity. `user` and `other` are what the fixtures give; commands and callables run at once."""
     if settings.proxy and (password := urlsplit(settings.proxy).password):
@@ -187,6 +212,14 @@ def load_credentials(
         granted.context = first.grant.context | granted.context
         return login("other", granted) if login else granted
 
+    def obtain_throwaway() -> Grant:
+        granted = grant(_called(new_user), (), None, Printed(((),)), ())
+        if not (granted.secrets or granted.auth):
+            raise UsageError("the function that apifuzz_new_user gives must return the new user's credentials")
+        if granted.secrets and granted.secrets.items() <= first.grant.secrets.items():
+            raise UsageError("the function that apifuzz_new_user gives has returned the run's own credentials")
+        return replace(granted, context=first.grant.context | granted.context, lifetime=math.inf)
+
     first = Credentials(obtain_user, redactor, is_user=True, has_jar=session is not None, stays=session is None)
     wrong = {place: _spoiled(entry) for place, entry in (first.grant.secrets | first.signed).items()}
     identities = {
@@ -194,6 +227,7 @@ def load_credentials(
         "other": Credentials(obtain_other, redactor, stays=True),
         "wrong": Credentials(lambda: Grant(wrong, first.grant.context)),
         "anonymous": Credentials(lambda: Grant({}, first.grant.context)),
+        "throwaway": _Throwaway(obtain_throwaway if new_user else None, first.grant.context, redactor),
     }
     user_has_more = bool(first)
     for identity, credentials in identities.items():

@@ -67,7 +67,7 @@ class Minimiser:
             return frozenset()
         if edits:
             return frozenset(self._field(edit) for edit in edits)
-        if self._candidate.played.case.identity != "user":
+        if self._candidate.played.case.identity not in ("user", "throwaway"):
             return frozenset({"(caller)"})
         return STATE if self._passed_before else frozenset()
 
@@ -79,7 +79,7 @@ class Minimiser:
         kinds = {
             kind_of(edit, self._declared.get(edit.pointer), candidate.operation, self._before(edit)) for edit in edits
         }
-        if candidate.played.case.identity != "user":
+        if candidate.played.case.identity not in ("user", "throwaway"):
             kinds = kinds or {Kind("caller")}
         kinds = {kind for kind in kinds if kind.is_odd} or kinds or {Kind("state" if self._passed_before else "always")}
         return Trigger(tuple(sorted(kinds)), tuple(sorted({*map(self._field, edits)})), candidate.change is not None)

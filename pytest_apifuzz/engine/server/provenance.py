@@ -15,7 +15,7 @@ from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.lexicon.fields import BOUNDS, NAMING, PARTIES, SELECTING
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Ref
-from pytest_apifuzz.scenario.model import Unique
+from pytest_apifuzz.scenario.model import Made, Unique
 from pytest_apifuzz.spec.model import Operation
 
 _SHORTEST_UNIQUE = 5
@@ -28,7 +28,7 @@ def is_fresh(leaf: Any) -> bool:
 
 
 def is_ours(leaf: Any) -> bool:
-    return is_fresh(leaf) or (isinstance(leaf, Ref) and leaf.ours)
+    return is_fresh(leaf) or isinstance(leaf, Made) or (isinstance(leaf, Ref) and leaf.ours)
 
 
 def improbable(key: str) -> bool:

@@ -7,7 +7,7 @@ import math
 import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -23,11 +23,13 @@ from pytest_apifuzz.engine.server.stock import Stock
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.knowledge.addressing import subject, whole_subject
 from pytest_apifuzz.knowledge.memory import Memory
+from pytest_apifuzz.knowledge.refusals import is_taken
 from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, names_collection, noun, only_asks, shape
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.lexicon import KEYS, Words, words
-from pytest_apifuzz.model.case import Case, Pointer
+from pytest_apifuzz.model.case import Case, Pointer, leaves
 from pytest_apifuzz.model.refs import Played, Ref, ancestry, prerequisites, refs, target, unique_places
+from pytest_apifuzz.scenario.model import Made
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire import interrupts, lanes
 
@@ -141,6 +143,7 @@ class Resources:
         finally:
             if isolate:
                 self._live.clear()
+                self._use_up()
             else:
                 for played in sent:
                     self._account_for(played)
@@ -158,6 +161,8 @@ class Resources:
         finally:
             for played in () if isolate else sent:
                 self._account_for(played)
+            if isolate:
+                self._use_up()
 
     def setup_seconds(self, case: Case, *, anew: bool = False) -> float:
         """About how long the prerequisites that do not exist now, or all of them, would take."""
@@ -236,6 +241,7 @@ class Resources:
     def _account_for(self, played: Played) -> None:
         """Runs when a whole chain has been sent, so that a sequence can go on using what it has deleted."""
         case, operation, aimed_at = played.case, played.case.operation, subject(played.case)
+        self._account_for_given(played)
         if only_asks(operation) or played.response.status // 100 == 4:
             return
         # A version or checksum that a read gave is stale now.
@@ -262,6 +268,31 @@ class Resources:
                 self._updated.add(aimed_at)
             if played.succeeded and is_item(operation):
                 self.ledger.update(played.needs[aimed_at], played)
+
+    def _account_for_given(self, played: Played) -> None:
+        """What a factory or `apifuzz_new_user` gave is used until a write may have changed it."""
+        case, status = played.case, played.response.status
+        given = (
+            {leaf for _, leaf in leaves(case.values) if isinstance(leaf, Made)} if self._sender.factory_values else ()
+        )
+        if given and (status in (404, 410) or is_taken(played.response)):
+            self._use_up(given)  # it may be good for only one use
+        elif only_asks(case.operation) or status // 100 == 4:
+            return
+        elif given and not self._memory.created(played):
+            self._use_up(given)
+        if case.identity == "throwaway":
+            self._sender.env.runner.credentials["throwaway"].discard()
+            logins = [ref.case for _, ref in refs(case) if ref.case.identity == "anonymous"]
+            self._live.forget(*(ref.case for login in logins for _, ref in refs(login)))
+
+    def _use_up(self, given: Collection[Made] | None = None) -> None:
+        """By default all, and the throwaway user too."""
+        if given is None:
+            self._sender.env.runner.credentials["throwaway"].discard()
+        for leaf in list(self._sender.factory_values if given is None else given):
+            self._sender.factory_values.pop(leaf, None)
+            self._live.forget(*(one.case for one in self._live if leaf in dict(leaves(one.case.values)).values()))
 
     def _is_resource(self, made: Played) -> bool:
         """Some frameworks answer 201 to any POST. What an action or a conversion gives back has no key."""
@@ -372,6 +403,7 @@ class Resources:
     def leave(self) -> None:
         """Delete what this lane has made."""
         self._live.clear()
+        self._use_up()
         self._stock = Stock()
         self.tidy()
 
@@ -387,6 +419,7 @@ class Resources:
         """Meanwhile nothing is reused, and what is made is deleted at the end."""
         shared, altered, earlier = self._live, self._altered, set(self.ledger)
         self._live, self._altered = Live(), set()
+        self._use_up()
         try:
             yield
         finally:

@@ -169,7 +169,7 @@ class SafetyGuard:
             # A create may answer with an old record, and a number that is ours in one place is a stranger's in another.
             is_older = self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
             return not is_older and (leaf.selector.source == "request" or _is_where_it_was_made(case, name, leaf))
-        if is_fresh(leaf) or is_nobodys(operation, leaf):
+        if is_ours(leaf) or is_nobodys(operation, leaf):
             return True
         if is_far_fetched(operation, leaf):
             return self._evidence.is_absent(shape(operation)[: at + 1], "/" + "/".join(segments[: at + 1]))
@@ -228,10 +228,12 @@ class SafetyGuard:
         operation, scope = case.operation, self._scope
         if searches(operation) or is_item(operation):
             return None
+        if keyless and case.identity == "throwaway" and scope.is_own_account(operation):
+            return None
         if keyless and scope.is_about_caller(operation):
-            return _Harm(
-                "it acts on the run's own account or session", True, finder.own_places(), noun(shape(operation))
-            )
+            advice = "; the apifuzz_new_user fixture can give it another" * scope.is_own_account(operation)
+            what = f"it acts on the run's own account or session{advice}"
+            return _Harm(what, True, finder.own_places(), noun(shape(operation)))
         kind = scope.collection(operation)
         replaces = operation.method == "PUT" and bool(kind) and not _names_one(case, finder)
         is_wide = says_everything(operation) or replaces or any(_selects_all(*leaf) for leaf in leaves(case.values))

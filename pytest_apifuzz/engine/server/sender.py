@@ -25,11 +25,12 @@ from pytest_apifuzz.knowledge.configured import with_configured
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
 from pytest_apifuzz.knowledge.scope import Scope, only_reads
-from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Pointer, map_leaves
+from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Pointer, leaves, map_leaves
 from pytest_apifuzz.model.refs import Played, Ref
+from pytest_apifuzz.scenario.factories import value_of
 from pytest_apifuzz.scenario.fill import below_base
 from pytest_apifuzz.scenario.guards import Guard
-from pytest_apifuzz.scenario.model import Configured, Exchange, Step, Unique
+from pytest_apifuzz.scenario.model import Configured, Exchange, Made, Step, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
 from pytest_apifuzz.spec.model import Api, Operation
@@ -75,11 +76,18 @@ class Sender:
         self.observers: list[Callable[[Played], None]] = []
         self.patience = max(_PATIENCE * (settings.time or math.inf), _LEAST_PATIENCE)
         """Seconds for which one operation may hold up the search for all the others' successes."""
+        self.factory_values: dict[Made, Any] = {}
+        self.is_own_account = self._scope.is_own_account
         self._is_due, self._too_slow = is_due, set[Operation]()
 
     @property
     def env(self) -> Environment:
         return self.health.env
+
+    @property
+    def key_headers(self) -> list[str]:
+        """Those in which the document takes an API key."""
+        return sorted(name.title() for place, name in self._api.credential_places if place == "header")
 
     def values(self, operation: Operation) -> Mapping[str, Any]:
         own = self._settings.operations.get(operation.label)
@@ -97,6 +105,8 @@ class Sender:
     def is_harmless(self, played: Played) -> bool:
         """Whether any server may be sent this, without the looks that a run takes before and after a write."""
         operation = played.case.operation
+        if played.case.identity == "throwaway":
+            return False
         try:
             keyless = self._strict.vouch(played.case, played.exchange.request.path)
         except Forbidden:
@@ -144,6 +154,8 @@ class Sender:
         exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
         if case.identity == "user" and not says_nothing(case):
             self.health.note(operation, step, exchanged[0])
+        elif case.identity == "throwaway" and operation.succeeded(exchanged[0].response.status):
+            self.reached.add(operation)
         copies = [Played(case, sent, one, needs, next(self._numbers), lanes.are_running()) for one in exchanged]
         if not only_asks(operation):
             self._keys.note_write(needs.values())
@@ -171,17 +183,30 @@ class Sender:
                 if (value := needs[leaf.case].select(leaf.selector)) is ABSENT:
                     raise Blocked(needs[leaf.case])
                 return below_base(str(value), self.env.runner.transport.base) if pointer == ADDRESS else value
+            if isinstance(leaf, Made):
+                return self._made_by_factory(case.operation, leaf, needs)
             if isinstance(leaf, Configured):
                 return self.values(case.operation).get(leaf.name)
             return leaf.new() if isinstance(leaf, Unique) else leaf
 
         return replace(case, values=map_leaves(case.values, resolve))
 
+    def _made_by_factory(self, operation: Operation, leaf: Made, needs: Mapping[Case, Played]) -> Any:
+        """A sequence keeps to the one that it began with."""
+        for earlier in (step for needed in needs.values() for step in needed.chain()):
+            if place := next((at for at, other in leaves(earlier.case.values) if other == leaf), None):
+                return earlier.sent.get(place)
+        if leaf not in self.factory_values:
+            if not (self._settings.disposable or self.env.isolate or self._shared):
+                self.older.survey()  # or it would pass for older data
+            self.factory_values[leaf] = value_of(self.values(operation)[leaf.name])
+        return self.factory_values[leaf]
+
     def _protecting(
         self, sent: Case, path: str, keyless: bool, exchange: Callable[[], list[Exchange]]
     ) -> list[Exchange]:
         operation, adds = sent.operation, self._scope.adds(sent.operation)
-        may_undo = self._may_undo(operation, keyless)
+        may_undo = self._may_undo(operation, keyless) and sent.identity != "throwaway"
         if self._shared:  # what another worker changes just now would pass for older data
             if may_undo and operation.method != "POST":
                 raise Forbidden("its change cannot be undone while other workers share the server")
@@ -222,7 +247,8 @@ class Sender:
         for operation in filter(self._scope.is_list, self._routes.operations):
             with suppress(DocumentDefect, Unsendable):
                 case = with_configured(plausible_case(operation), self.values(operation))
-                if all(isinstance(leaf, Configured) for leaf in case.values.get("path", {}).values()):
+                is_made = any(isinstance(leaf, Made) for _, leaf in leaves(case.values))
+                if not is_made and all(isinstance(leaf, Configured) for leaf in case.values.get("path", {}).values()):
                     targets[operation] = str(to_step(self._resolved(case, {})).target)
         # Those that the document can write to come first, since only so many are read.
         return dict(sorted(targets.items(), key=lambda found: not self._scope.is_written(found[0])))

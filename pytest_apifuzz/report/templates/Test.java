@@ -104,6 +104,7 @@ class {{ name }} {
 
     private static Map<String, String> credentials(String identity) {
         String lines = identity.equals("anonymous") ? ""
+                : identity.equals("throwaway") ? System.getenv().getOrDefault("APIFUZZ_THROWAWAY_HEADER", "")
                 : identity.equals("other") ? environment("APIFUZZ_OTHER_HEADER")
                 : System.getenv().getOrDefault("APIFUZZ_HEADER", "");
         Map<String, String> headers = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
