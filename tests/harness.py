@@ -85,5 +85,5 @@ def replays(finding, target, **options):
     scenario = native.parse(native.dump(finding.scenario, Redactor()).encode(), "finding.replay.yaml")
     with runner_on(target, **options) as runner:
         execution = runner.run(scenario)
-    assert execution.stopped is None
+    assert execution.stopped is None, execution.stopped
     return bug_is_there(scenario.claim, execution, None)

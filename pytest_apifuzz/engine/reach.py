@@ -1,52 +1,39 @@
-"""Getting a first success from an operation: a best-first search in which each refusal suggests what to try next."""
+"""Getting a first success from an operation, after the operations that produce what it needs."""
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import math
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 
 from pytest_apifuzz.engine.budget import Budget, TimeLimit
 from pytest_apifuzz.engine.findings.judge import Judge
 from pytest_apifuzz.engine.first_attacks import FirstAttacks
+from pytest_apifuzz.engine.frontier import Frontier
 from pytest_apifuzz.engine.reach_log import ReachLog
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.safety import NeedsOwnKey
 from pytest_apifuzz.engine.server.sender import Blocked, Sender, TooSlow
 from pytest_apifuzz.engine.throwaway import Throwaways, as_user_of
 from pytest_apifuzz.errors import DocumentDefect, Forbidden, Unsendable
-from pytest_apifuzz.generate.requests import answer_to_refusal, example_cases, plausible_case
-from pytest_apifuzz.knowledge.bodies import json_patches, other_media_types, says_nothing, with_known_fields
+from pytest_apifuzz.generate.requests import plausible_case
+from pytest_apifuzz.knowledge.bodies import with_known_fields
 from pytest_apifuzz.knowledge.configured import configured_places, with_configured
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.knowledge.records import from_records, sent_back
-from pytest_apifuzz.knowledge.refusals import blames_the_body, complaints, gist, is_switched_off
-from pytest_apifuzz.knowledge.routes import is_item, shape
+from pytest_apifuzz.knowledge.refusals import complaints, gist
+from pytest_apifuzz.knowledge.routes import shape
 from pytest_apifuzz.knowledge.variations import (
     extras,
     from_first_page,
     opening_first,
-    other_branches,
-    preludes,
-    with_chosen_key,
-    with_common_parents,
     with_extras,
-    with_flagged_parent,
     with_fresh_text,
-    with_own_key,
-    with_own_prelude,
-    with_path_values,
 )
 from pytest_apifuzz.lexicon.sentences import STATES_RULE
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
-from pytest_apifuzz.model.refs import Played, Ref, fingerprint, lacks_a_source, target
+from pytest_apifuzz.model.refs import Played, fingerprint, target
 from pytest_apifuzz.scenario.model import Configured
-from pytest_apifuzz.scenario.pacing import is_postponed
 from pytest_apifuzz.spec.model import Operation
 
 ATTEMPTS = (8, 16, 30)
@@ -54,15 +41,6 @@ ATTEMPTS = (8, 16, 30)
 _ENRICHING, _ENRICHING_TIME = 6, 0.02
 _REBUILDS = 3
 _MANY = 4
-_NOT_FOUND = (403, 404, 405, 410)
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    case: Case
-    path: int = 0
-    """Which way to fill the path it uses."""
-    repaired_from: Case | None = None
 
 
 class Reacher:
@@ -213,83 +191,34 @@ class Reacher:
         return [*self._judge.supplied(operation), *configured_places(case, self._judge.settings(operation).pinned)]
 
     def _search(self, smallest: Case, budget: Budget, *, widely: bool) -> bool:
-        operation, binder = smallest.operation, self._memory.binder
-        paths = [{"path": path} for path in binder.paths(smallest, widely=widely)]
-        frontier: list[tuple[float, int, _Attempt]] = []
-        order, visited, heard = itertools.count(), set[object](), set[str]()
-
-        def on_path(case: Case, index: int) -> _Attempt:
-            return _Attempt(binder.link(replace(case, values={**case.values, **paths[index]})), index)
-
-        def like_smallest(example: Case) -> Case:
-            return self.prepared(as_user_of(smallest, example) if smallest.identity == "throwaway" else example)
-
-        def push(cost: float, attempt: _Attempt) -> None:
-            heapq.heappush(frontier, (cost, next(order), attempt))
-
-        if first := with_own_prelude(on_path(smallest, 0).case, self._memory):
-            push(0, _Attempt(first))
-        start = on_path(smallest, 0).case
-        for rank, known in enumerate(
-            [*islice(json_patches(start, self._memory), 4), self._memory.repairs.as_learnt(start)]
-        ):
-            if known:
-                push(-0.2 + 0.1 * rank, _Attempt(known))
-        push(0.5 if first else 0, _Attempt(with_chosen_key(start, self._memory)))
-        push(0.6, _Attempt(start))
-        push(1.5, _Attempt(replace(smallest, values={**smallest.values, **paths[0]})))  # the links may be wrong
-        for example in example_cases(operation, self._memory.providers):
-            push(1.2, on_path(like_smallest(example), 0))
-            push(2, _Attempt(binder.link(like_smallest(example)), len(paths)))
-        while frontier and not budget.spent and len(visited) < 10 * ATTEMPTS[-1]:
-            cost, _, attempt = heapq.heappop(frontier)
-            case = attempt.case
-            if (key := fingerprint(case)) in visited or says_nothing(case) or lacks_a_source(case):
-                continue
-            visited.add(key)
+        operation, frontier = smallest.operation, Frontier(smallest, self._memory, self.prepared, widely=widely)
+        refused = self._log.refused[operation]
+        while not budget.spent and (attempt := frontier.pop()):
+            case, key = attempt.case, fingerprint(attempt.case)
             if attempt.path and not widely and self._resources.setup_seconds(case) > self._sender.patience / 2:
                 continue
             try:
-                played = self._log.refused[operation].get(key) or self._send(case, budget, searching=True)
+                played = refused.get(key) or self._send(case, budget, searching=True)
             except TooSlow:
                 self._log.tried.discard((operation, len(ATTEMPTS) - 1))  # for its own test
                 return False
             except NeedsOwnKey as needs:
-                played = None
-                for rank, keyed in enumerate(with_own_key(case, needs.places, needs.kind, self._memory)):
-                    push(cost + 0.01 + 0.3 * rank, replace(attempt, case=keyed))
-            if played and played.succeeded:
+                frontier.note_unsent(attempt, needs)
+                continue
+            if played is None:
+                frontier.note_unsent(attempt)
+                continue
+            if played.succeeded:
                 self._accept(played, attempt.repaired_from)
                 return True
-            is_sure = played and (binder.is_sure_of_path(case) or blames_the_body(played))
-            lost = not is_sure and (not played or played.response.status in _NOT_FOUND or played.response.status >= 500)
-            if played:
-                if (
-                    key not in self._log.refused[operation]
-                    and not attempt.repaired_from
-                    and played.response.status == 404
-                ):
-                    binder.debit(case)
-                if not played.overlapped:  # our own load may be why
-                    self._log.refused[operation][key] = played
-                if played.response.status == 401:  # it may be said of a token in the request
-                    push(cost + 1, replace(attempt, case=binder.link(case, eagerly=True)))
-                if played.response.status in (0, 401, 501) or is_postponed(played.response):
-                    continue  # no value mends these
-                heard_before = (said := gist(played.response)) in heard
-                heard.add(said)
-                # A new complaint means that the last change got further, so it is not counted.
-                cost += 1 if heard_before else -0.3
-                budget.spend(-(not lost and self._log.is_news(operation, said)))
-                hopeless = played.response.status == 404 and _has_invented_parent(case)
-                if hopeless and heard_before:
-                    continue  # another made-up key will do no better
-                if not lost:
-                    self._read_siblings(case)
-                for extra, variant in () if hopeless else self._variants(case, played, lost):
-                    push(cost + extra, _Attempt(variant, attempt.path, attempt.repaired_from or case))
-            if attempt.path + 1 < len(paths):
-                push(cost + (0.2 if lost else 1.1), on_path(replace(case, after=()), attempt.path + 1))
+            if key not in refused and not attempt.repaired_from and played.response.status == 404:
+                self._memory.binder.debit(case)
+            if not played.overlapped:  # our own load may be why
+                refused[key] = played
+            if not frontier.is_lost(played):
+                budget.spend(-self._log.is_news(operation, gist(played.response)))  # progress is not counted
+                self._read_siblings(case)
+            self._log.note_refusal(played, frontier.note_refused(attempt, played))
         return False
 
     def _read_siblings(self, create: Case) -> None:
@@ -301,46 +230,6 @@ class Reacher:
                 memory.first_lists[listing.operation] = self._resources.play(
                     self.prepared(replace(listing, after=())), "setup"
                 )
-
-    def _variants(self, case: Case, refused: Played, lost: bool) -> Iterator[tuple[float, Case]]:
-        """What else to try on the same path, each with a cost: the higher, the less likely."""
-        memory, doubt = self._memory, 1.5 if lost and case.operation.path_names else 0
-        for rank, other in enumerate(answer_to_refusal(case, refused.response)):
-            yield -0.1 + 0.05 * rank, other
-        for rank, repaired in enumerate(memory.repairs.candidates(replace(refused, case=case))):
-            yield 0.15 * rank + doubt / 3, repaired
-        if is_switched_off(refused.response):
-            for rank, flagged in enumerate(islice(with_flagged_parent(case, refused.response, memory), 2)):
-                yield 0.3 * rank, flagged
-            doubt += 2
-        if refused.response.status == 415:
-            for rank, other in enumerate(other_media_types(case, refused.response, memory)):
-                yield -0.5 + 0.05 * rank, other
-            return
-        yield 0.1, with_common_parents(case)
-        if whole := sent_back(case, memory):
-            yield 0.12 + doubt, whole
-        for rank, filled in enumerate(from_records(case, memory)):
-            yield 0.2 + 0.2 * rank + doubt, filled
-        yield 0.7 + doubt, with_path_values(case)
-        yield 0.8 + doubt, memory.binder.link(case, eagerly=True)
-        for rank, branched in enumerate(islice(other_branches(case, memory), 6)):
-            yield 0.85 + 0.3 * rank + doubt, branched
-        additions = extras(case, memory, self.prepared)
-        # The refusal names nothing that helps, so bisect the optional fields.
-        plain = [extra for extra in additions if not isinstance(extra.value, bool | dict | list)]
-        groups = [plain, additions, plain[: len(plain) // 2], plain[len(plain) // 2 :]]
-        for rank, group in enumerate(groups + [[extra] for extra in additions[:12]]):
-            yield 0.9 + 0.25 * rank + doubt, with_extras(case, group)
-        for rank, earlier in enumerate(preludes(case, memory)):
-            yield (0.4 if refused.response.status == 409 else 1.3) + 0.3 * rank, earlier
-        for pointer, slot in memory.binder.slots(case).items():
-            if slot.collection is None and slot.name.key and case.get(pointer) is not ABSENT:
-                for rank, other in enumerate(memory.binder.alternatives(slot, case)):
-                    yield 1.4 + 0.2 * rank + doubt / 2, case.set(pointer, other)
-        for content in case.operation.inputs.bodies[:3]:
-            if case.content and content.schema.data == case.content.schema.data:
-                yield 2.5, replace(case, content=content)
 
     def _send(self, case: Case, budget: Budget, *, searching: bool = False) -> Played | None:
         operation = case.operation
@@ -364,8 +253,8 @@ class Reacher:
         budget.spend()
         self._log.attempts[operation] += 1
         self._note(played)
-        if not played.succeeded and _telling(played) > _telling(self._log.furthest.get(operation)):
-            self._log.furthest[operation] = played
+        if not (played.succeeded or searching):
+            self._log.furthest.setdefault(operation, played)
         if not played.succeeded and STATES_RULE.search(played.response.text[:2000]):
             self._memory.repairs.note_rules(played)
         return played
@@ -429,18 +318,3 @@ class Reacher:
                 rest, middle = [extra for extra in group if extra.pointer[:2] not in blamed], len(group) // 2
                 groups[:0] = [rest] if len(rest) < len(group) else [group[:middle], group[middle:]]
         return best
-
-
-def _has_invented_parent(case: Case) -> bool:
-    names = case.operation.path_names
-    parents = names[:-1] if is_item(case.operation) and case.operation.method in ("PUT", "POST") else names
-    chosen = {p.name for p in case.operation.inputs.parameters if "enum" in p.schema.main.flat or p.examples}
-    return any(not isinstance(case.get(("path", name)), Ref | Configured) for name in set(parents) - chosen)
-
-
-def _telling(played: Played | None) -> int:
-    """A complaint about the content shows that the path was right."""
-    if played is None:
-        return 0
-    status = played.response.status
-    return 1 if status in (401, *_NOT_FOUND) else 2 if status >= 500 or not status else 3

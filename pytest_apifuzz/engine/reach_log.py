@@ -31,6 +31,13 @@ class ReachLog:
     """The bodies whose optional fields have been tried. One well-furnished kind of parent is enough."""
     insisted: set[Operation] = field(default_factory=set)
     heard: defaultdict[Operation, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _depths: dict[Operation, tuple[int, float]] = field(default_factory=dict)
+
+    def note_refusal(self, refused: Played, depth: tuple[int, float]) -> None:
+        """`depth` is greater for one that got further."""
+        operation = refused.case.operation
+        if depth > self._depths.get(operation, (0, 0)):
+            self._depths[operation], self.furthest[operation] = depth, refused
 
     def is_news(self, operation: Operation, gist: str) -> bool:
         """Whether it is another refusal than the operation's earlier ones. Some servers word each one anew."""

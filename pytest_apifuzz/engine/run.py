@@ -43,8 +43,8 @@ from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
 
-_REACH_SHARES = (0.88, 0.5, 0.35)
-"""Of a time budget: when each round of the reach pass must end."""
+_REACH_SHARES = (0.88, 0.35, 0.2)
+"""Of the time that is left, for each round of the reach pass."""
 _OVERRUN = 0.04
 """Of a time budget, for the last confirmations and clean-up."""
 
@@ -151,7 +151,8 @@ class Run:
         if hurried and not self._settings.strategy:
             operators = self._parts.mutation_operators
             self._first_attacks = FirstAttacks(self._judge, self._log, self._memory.crash_hints, operators)
-        for effort, time in enumerate([schedule.time.share(share) for share in _REACH_SHARES]):
+        for effort, share in enumerate(_REACH_SHARES):
+            time = schedule.time.share(share)
             pending = [
                 operation for operation in schedule.selected if operation not in reached and not runs_last(operation)
             ]

@@ -95,6 +95,8 @@ def fresh_names(name: str, schema: Schema) -> Iterator[Any]:
 def documented(name: str, schema: Schema) -> Iterator[Any]:
     """Examples, then the default. A blank one is what the server has without us, and often refuses from us."""
     given = (*schema.flat.get("examples", ()), schema.flat.get("default"))
+    if str((members := schema.flat.get("enum") or [""])[0]).endswith("_UNSPECIFIED"):  # protobuf's blank
+        given = (*schema.flat.get("examples", ()), *members[1:2])
     return (with_reserved_hosts(value, schema, name) for value in given if value not in (None, "", [], {}))
 
 

@@ -12,7 +12,7 @@ from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownVal
 from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
-from pytest_apifuzz.lexicon import SAME_KEYS, likeness
+from pytest_apifuzz.lexicon import SAME_KEYS, likeness, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
@@ -170,6 +170,8 @@ class Binder:
             if not (eagerly or slot.required or slot.wants_version or only):
                 # An optional field is not worth a prerequisite that merely mentions such a value.
                 ranked = [match for match in ranked if match[1].meant_for or (match[1].own and match[1].identifies)]
+            if only and isinstance(value, Unique) and self._is_key_beneath(slot):
+                ranked = [match for match in ranked if match[1].created]
             for score, entry in ranked[:1]:
                 is_key = entry.name.key is not None or slot.wants_version or entry.meant_for
                 # A token that one answer gave under the very name that is asked for.
@@ -177,6 +179,12 @@ class Binder:
                 if (eagerly and (is_key or same_name or isinstance(value, Unique))) or (is_key and score >= CONVINCING):
                     case = case.set(pointer, _leaf(slot, entry, self._dictionary))
         return case
+
+    def _is_key_beneath(self, slot: Slot) -> bool:
+        """Whether the paths beneath the operation take this field as their next key."""
+        operation, name = slot.operation, slot.name.words
+        children = self._routes.beneath((*shape(operation), "{}"))
+        return any(words(child.path_names[len(operation.path_names)])[-len(name) :] == name for child in children)
 
     def _follow_link(self, case: Case, only: Pointer) -> tuple[Case, set[Pointer]]:
         """The case with all that one link gives it, and the places of that. `paths` has chosen the path's keys."""

@@ -116,7 +116,7 @@ class Dictionary:
                 Name.of(offer.name, self._qualifiable),
                 about if own else (holder,),
                 own,
-                made and own,
+                made and (own or (offer.selector.source == "request" and sample in fresh)),
                 furnished,
                 offer.meant_for,
                 cost + 5 * bool(position) + 3 * bool(offer.selector.regex),

@@ -44,6 +44,7 @@ class Repairs:
         self._lessons: dict[Words, Any] = {}
         self.rules: dict[Operation, dict[Pointer, Json]] = {}
         """What refusals have said and the document has not."""
+        self._parts: dict[str, tuple[Case, Pointer]] = {}
         self._bodies: dict[tuple[str, Schema], Case] = {}
 
     def candidates(self, refused: Played) -> list[Case]:
@@ -92,13 +93,24 @@ class Repairs:
         model = case.content and self._bodies.get((case.operation.method, case.content.schema))
         if not model or any(isinstance(leaf, Configured) for _, leaf in leaves(case.get(("body",)))):
             return None
-        other = beneath_parents_of(case, Case(model.operation, {"body": model.get(("body",))}))
-        return case.set(("body",), other.get(("body",)))
+        return _taking(case, ("body",), model, ("body",))
+
+    def with_learnt_parts(self, case: Case) -> Case:
+        """The case with each object that it lacks as another operation took one of the same schema."""
+        for field in fields_of(case):
+            is_lacking = field.pointer[:-1] == ("body",) and case.get(field.pointer) in (ABSENT, {})
+            if is_lacking and (known := self._parts.get(field.schema.main.name or "")):
+                case = _taking(case, field.pointer, *known)
+        return case
 
     def learn(self, refused: Case, accepted: Case) -> None:
         content, body = accepted.content, accepted.get(("body",))
         if content and body != refused.get(("body",)) and body and content.schema.main.name:
             self._bodies[accepted.operation.method, content.schema] = accepted
+            for field in fields_of(accepted):
+                is_object = isinstance(part := accepted.get(field.pointer), dict) and part
+                if is_object and field.pointer[:-1] == ("body",) and field.schema.main.name:
+                    self._parts.setdefault(field.schema.main.name, (accepted, field.pointer))
         for pointer, value in leaves(accepted.values):
             if pointer[0] != "path" and not isinstance(value, Ref | Configured) and refused.get(pointer) != value:
                 self._lessons[_name(pointer)] = value
@@ -139,6 +151,8 @@ class Repairs:
         if lesson is not ABSENT and (isinstance(lesson, Unique) or field.schema.accepts(lesson)):
             yield lesson
         yield from self._as_told(field, complaint.text, case)
+        if words(field.name)[-1:] == ("mask",):  # it names the fields that are meant
+            yield from islice((other.name for other in fields_of(case) if _is_masked(other, field, case)), 3)
         if current is ABSENT or current in ("", [], {}, None) or SAYS_MISSING.search(text):
             yield from self._filled(field, is_stored=case.operation.method in ("POST", "PUT"))
         # Another spelling of the same, such as `3600s` for `PT1H`, or a word that is quoted as an example.
@@ -200,6 +214,16 @@ class Repairs:
                 yield current.encode()
         if (match := NAMES_FORMAT.search(text)) and "string" in schema.types:
             yield self.value(replace(field, name=match[1].replace("-", "").replace(" ", "")))
+
+
+def _taking(case: Case, pointer: Pointer, model: Case, source: Pointer) -> Case:
+    part = beneath_parents_of(case, Case(model.operation, {"body": model.get(source)}))
+    return case.set(pointer, part.get(("body",)))
+
+
+def _is_masked(field: Field, mask: Field, case: Case) -> bool:
+    is_member = field.pointer[0] == "body" and len(field.pointer) == (3 if mask.pointer[0] == "body" else 2)
+    return is_member and field.pointer[-1] == field.name and case.get(field.pointer[:-1]) is not ABSENT
 
 
 def _name(pointer: Pointer) -> Words:

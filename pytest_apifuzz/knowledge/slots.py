@@ -100,7 +100,9 @@ def slot_for(
     is_scalar = not schema.types or {"string", "integer", "number"} & set(schema.types)
     if not linked and ("enum" in schema.flat or not is_scalar):
         return None
-    name = Name.of(field.name, qualifiable)
+    # gRPC calls a path variable by its place in the request: `{execution.workflowId}`.
+    last = field.name.rpartition(".")[2] if field.pointer[0] == "path" else ""
+    name = Name.of(last if words(last)[1:] else field.name, qualifiable)
     collection = None
     if field.pointer[0] == "path":
         collection = shape(operation)[: positions(operation)[str(field.pointer[1])]]

@@ -67,6 +67,7 @@ NAMES_TYPE = re.compile(r"(?:must be|should be|expected|valid)(?: of type| an?)?
 SAYS_MISSING = re.compile(r"required|missing|blank|empty|null|none|provide|specif|at least one|must have|need|not set")
 SAYS_UNWANTED = re.compile(
     r"extra|unknown (field|prop|param|key)|not (allowed|permitted)|unexpected|unrecogni|read.only"
+    r"|oneof|mutually exclusive|only one of|not both"
 )
 SAYS_BAD_ADDRESS = re.compile(
     r"\b(tld|top.level|suffix)|valid\W+(\w+ )?(ur[li]|host|domain)|(ur[li]|host|domain)\b.{0,40}(valid|match)"

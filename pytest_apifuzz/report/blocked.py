@@ -21,11 +21,9 @@ class BlockedGroup:
     def title(self) -> str:
         root, others = self.root, [label for label in self.labels if label != self.root.operation]
         if not self.has_one_root:
-            return f"{root.operation} and {len(others):,} more: {root.blocker}"
-        if not others:
-            return f"{root.operation}: {root.blocker}"
-        waiting = f"{counted(len(others), 'operation')} {'wait' if others[1:] else 'waits'} for {root.operation}"
-        return f"{waiting}: {root.blocker}"
+            return f"{root.operation} and {len(others):,} more"
+        waiting = f"{counted(len(others), 'operation')} {'wait' if others[1:] else 'waits'} for " * bool(others)
+        return waiting + root.operation
 
 
 def blocked_groups(results: Results) -> list[BlockedGroup]:
@@ -56,7 +54,7 @@ def blocked_lines(results: Results, most: int, width: int) -> Iterator[tuple[str
     ours, total = groups[: len(groups) - len(off)], sum(len(group.labels) for group in groups)
     yield f"{counted(total, 'operation')} never succeeded", False
     for group in ours[:most]:
-        yield from _wrapped(group.title, 2, width)
+        yield from _told(group, width)
         if group.root.request:
             yield from _wrapped(f"The request that got furthest: {group.root.request}", 4, width)
         if group.root.settings:
@@ -65,8 +63,16 @@ def blocked_lines(results: Results, most: int, width: int) -> Iterator[tuple[str
     if rest := sum(len(group.labels) for group in ours[most:]):
         yield f"  and {rest:,} more, in report.json", False
     if count := sum(len(group.labels) for group in off):
-        said = f"The server says that {count:,} {'are' if count > 1 else 'is'} switched off."
-        yield from _wrapped(f"{said} {off[0].title}", 2, width)
+        yield f"The server says that {count:,} of them {'are' if count > 1 else 'is'} switched off", False
+        yield from _told(off[0], width)
+
+
+def _told(group: BlockedGroup, width: int) -> Iterator[tuple[str, bool]]:
+    if len(line := f"  {group.title}: {group.root.blocker}") <= width:
+        yield line, False
+    else:
+        yield f"  {group.title}:", False
+        yield from _wrapped(group.root.blocker, 4, width)
 
 
 def _wrapped(text: str, indent: int, width: int) -> Iterator[tuple[str, bool]]:

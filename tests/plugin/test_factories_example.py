@@ -26,11 +26,13 @@ def test_without_its_fixtures_the_summary_says_what_to_give(pytester):
     result.stdout.fnmatch_lines(
         [
             "5 operations never succeeded",
-            "  2 operations wait for GET /invoices/{invoice_number}: answered 404*",
+            "  2 operations wait for GET /invoices/{invoice_number}:",
+            "    answered 404*",
             "    The request that got furthest: GET /invoices/*",
             "      [[]tool.apifuzz.values]",
             '      "invoice_number" = "..."',
-            "  PATCH /me and 1 more: it acts on the run's own account*",
+            "  PATCH /me and 1 more:",
+            "    it acts on the run's own account*",
         ]
     )
     operations = json.loads((pytester.path / ".apifuzz/report.json").read_text())["operations"]
