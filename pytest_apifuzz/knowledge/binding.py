@@ -10,7 +10,7 @@ from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownValue, is_structural
 from pytest_apifuzz.knowledge.links import pointer_in
-from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, only_asks, shape, shared_variables
+from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
 from pytest_apifuzz.lexicon import SAME_KEYS, likeness, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
@@ -214,7 +214,7 @@ class Binder:
     def credit(self, case: Case) -> None:
         slots = self.slots(case)
         for pointer, ref in refs(case):
-            if pointer in slots:
+            if pointer in slots and (ref.ours or not destroys(case.operation)):  # many deletes accept any key
                 self._dictionary.credit(slots[pointer], ref)
 
     def debit(self, case: Case) -> None:

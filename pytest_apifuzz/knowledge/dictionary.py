@@ -93,7 +93,7 @@ class Dictionary:
         self._failures: Counter[tuple[object, ...]] = Counter()
         self._solved: set[object] = set()
 
-    def add(self, played: Played, offers: Iterable[Offer], *, created: bool, furnished: bool) -> None:
+    def add(self, played: Played, offers: Iterable[Offer], *, created: bool, may_add: bool, furnished: bool) -> None:
         case = played.case
         about, cost = subjects(case.operation), len(case.operation.path_names) + len(case.after)
         # A list that answered for a made-up or wildcard parent is a poor guide to the parents of its items.
@@ -116,7 +116,7 @@ class Dictionary:
                 Name.of(offer.name, self._qualifiable),
                 about if own else (holder,),
                 own,
-                made and (own or (offer.selector.source == "request" and sample in fresh)),
+                (made and own) or (may_add and offer.selector.source == "request" and sample in fresh),
                 furnished,
                 offer.meant_for,
                 cost + 5 * bool(position) + 3 * bool(offer.selector.regex),

@@ -70,7 +70,9 @@ class Memory:
         for played in [] if destroys(smallest.case.operation) else successes:
             finish(played)
             offers = [offer for processor in self._processors for offer in processor(played)]
-            self._dictionary.add(played, offers, created=self.created(played), furnished=played is fullest)
+            created, operation = self.created(played), played.case.operation
+            may_add = created or (operation.method == "POST" and self.routes.may_create(operation))
+            self._dictionary.add(played, offers, created=created, may_add=may_add, furnished=played is fullest)
 
     def discard(self, broken: Case | None) -> None:
         """Forget a recipe that no longer works, and those that build on it."""

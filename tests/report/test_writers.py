@@ -29,6 +29,7 @@ def test_report_json_keeps_its_format(tmp_path):
     written = json.loads((tmp_path / "report.json").read_text())
     (cause,) = written.pop("causes")
     assert written["findings"][0].pop("cause") == cause["id"] != written["ignored"][0].pop("cause")
+    assert [operation.pop("root") for operation in written["operations"]] == [None]
     assert written == json.loads(sample.read_text()) | {
         "verdict": None,
         "access": {"operations": {}, "rules_to_paste": []},

@@ -163,6 +163,7 @@ def test_curl_is_told_to_make_the_same_connection(files, ann):
         "other": [*trust, "--cert", str(files / "bob.pem")],
         "wrong": trust,
         "anonymous": trust,
+        "throwaway": trust,
     }
 
 
