@@ -173,9 +173,12 @@ class Scope:
         return self._names_caller(segments, start=len(segments) - len(rest))
 
     def is_own_account(self, operation: Operation) -> bool:
-        """Whether it surely acts on nothing but the caller. `/keys/rotate` may as well be about everybody's."""
+        """Whether it surely acts on nothing but the caller. `/session-policy` may as well be about everybody."""
         said = set(plain_words("/".join(shape(operation))))
-        is_named = self._names_caller(shape(operation)) or ends_session(operation) or bool(said & OWN_SECRETS)
+        whole = [one for one in shape(operation) if set(plain_words(one)) <= CALLER | CALLER_UNLESS_KEYED | {"current"}]
+        is_named = (
+            (any(whole) and self._names_caller(shape(operation))) or ends_session(operation) or bool(said & OWN_SECRETS)
+        )
         is_wide = "admin" in said or (says_everything(operation) and not said & CALLER)
         return (
             not (only_reads(operation) or operation.path_names or is_wide)

@@ -88,6 +88,7 @@ class Accounts(Service):
         self.on("PATCH /users/me", self.change, body=members("bio", bio=TEXT))
         self.on("DELETE /users/me", lambda call: self.caller(call).clear())
         self.on("POST /keys/rotate", lambda call: self.users.clear())
+        self.on("PATCH /session-policy", lambda call: self.users.clear())
         if signs_up:
             self.on("POST /signup", self.sign_up, body=members("email", "password", email=TEXT, password=TEXT))
             login = members("username", "password", username=TEXT, password=TEXT)

@@ -85,9 +85,7 @@ def test_a_shared_cause_is_one_line_beneath_the_crashes():
 def test_a_large_run_stays_short():
     found = [finding(f"GET /things/{n}", oracle, f"fault {n} " * 30) for n, oracle in enumerate(ORACLES * 20)]
     run = results(*found, notes=[f"note {n}" for n in range(50)], leftovers=["x"] * 99)
-    run.operations |= {
-        f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}") for n in range(57)
-    }
+    run.operations |= {f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}") for n in range(57)}
     lines = summary_lines(run, Settings(), width=100)
     assert len(lines) <= 56
     assert max(map(len, lines)) <= 100
