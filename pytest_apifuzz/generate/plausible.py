@@ -44,6 +44,7 @@ GUESSES: dict[str, tuple[Any, ...]] = {
     "at|since|after|start|time|datetime|timestamp": _day("2024-01-15"),
     "time_?zone|tz": ("UTC",),
     "cron|cron_expression|crontab": ("0 0 * * *",),
+    "alg|algorithm": ("sha256", "hmac-sha256", "HS256", "RS256"),
     "rrule": ("FREQ=DAILY",),
     "duration|interval|timeout|ttl|period": (3600, "3600s", "PT1H", "1h"),
     "colou?r": ("#00aabb", "00aabb"),

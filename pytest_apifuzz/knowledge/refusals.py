@@ -17,6 +17,7 @@ from pytest_apifuzz.lexicon.sentences import (
     NO_KIND,
     OF_ENVELOPES,
     PLACE_KEYS,
+    QUOTED_WORD,
     SAYS_SWITCHED_OFF,
     SAYS_TAKEN,
 )
@@ -164,6 +165,9 @@ def _at(place: Pointer, fields: Sequence[Field], case: Case) -> Field | None:
 
 def _named_in(text: str, fields: Sequence[Field], case: Case) -> list[Field]:
     """The fields whose names the text has. A longer name hides those inside it; a sent field, its namesakes."""
+    quoted = set(QUOTED_WORD.findall(text))
+    if exact := [field for field in fields if field.name in quoted and case.get(field.pointer[:-1]) is not ABSENT]:
+        fields = exact  # "Key 'name' is missing" is not about a field called `key`
     said = f" {' '.join(words(text[:300]))} "
     found: dict[str, Field] = {}
     options = [(doubt, name, field) for field in fields if field.pointer[1:] for doubt, name in _names_of(field, case)]

@@ -15,12 +15,11 @@ from pytest_apifuzz.generate.plausible import ValueProvider, plausible, provided
 from pytest_apifuzz.knowledge.binding import Binder
 from pytest_apifuzz.knowledge.refusals import Complaint, complaints
 from pytest_apifuzz.knowledge.routes import is_item
-from pytest_apifuzz.knowledge.rules import broken_rule, choices_in, limits_in
+from pytest_apifuzz.knowledge.rules import broken_rule, choices_in, limits_in, quoted_values
 from pytest_apifuzz.lexicon import Words, words
 from pytest_apifuzz.lexicon.sentences import (
     NAMES_FORMAT,
     NAMES_TYPE,
-    QUOTED_WORD,
     SAYS_MISSING,
     SAYS_TAKEN,
     SAYS_UNWANTED,
@@ -139,6 +138,9 @@ class Repairs:
                 is_name = isinstance(given, str) or (isinstance(given, Ref) and field.pointer[0] != "path")
                 if is_name and (fresh := unique_for(field.schema, field.name)):
                     yield field.pointer, fresh
+        else:  # it may quote what it wants, and not say where
+            for field in [field for field in fields_of(case) if field.pointer[:-1] == ("body",) and field.required][:2]:
+                yield from ((field.pointer, value) for value in quoted_values(complaint.text, field, case, ""))
 
     def _values(self, field: Field, complaint: Complaint, case: Case) -> Iterator[Any]:
         text, current, schema = complaint.text.lower(), case.get(field.pointer), field.schema.main
@@ -157,10 +159,7 @@ class Repairs:
             yield from self._filled(field, is_stored=case.operation.method in ("POST", "PUT"))
         # Another spelling of the same, such as `3600s` for `PT1H`, or a word that is quoted as an example.
         yield from islice(provided(field.schema, field.name, field.place, self._providers), 3)
-        quoted = [
-            word for word in QUOTED_WORD.findall(f"{complaint.text} {field.description}") if word != complaint.echo
-        ]
-        yield from [word for word in quoted if field.schema.accepts(word) and words(word) != words(field.name)][:3]
+        yield from quoted_values(f"{complaint.text} {field.description}", field, case, complaint.echo)
         if slot := self._binder.slots(case).get(field.pointer):
             if complaint.called:
                 yield from self._binder.alternatives(slot.for_kind(complaint.called), case)[:2]

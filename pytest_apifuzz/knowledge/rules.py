@@ -7,10 +7,20 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pytest_apifuzz.generate.addresses import NOWHERE, disarmed
 from pytest_apifuzz.generate.fields import Field, fields_of
+from pytest_apifuzz.generate.formats import with_reserved_hosts
 from pytest_apifuzz.lexicon import words
-from pytest_apifuzz.lexicon.sentences import LOWER_BOUND, NAMES_CHOICES, NAMES_PATTERN, SAYS_MISSING, UPPER_BOUND
+from pytest_apifuzz.lexicon.sentences import (
+    LOWER_BOUND,
+    NAMES_CHOICES,
+    NAMES_PATTERN,
+    QUOTED_WORD,
+    SAYS_MISSING,
+    UPPER_BOUND,
+)
 from pytest_apifuzz.model.case import Case, Change, Pointer
+from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.dialect import Json
 from pytest_apifuzz.wire.styles import json_of
 
@@ -46,6 +56,19 @@ def choices_in(said: str, field: Field, case: Case) -> list[Any]:
     values = [[choice] if "array" in types else choice for choice in choices]
     # The server's own list may be newer than the document's.
     return list(filter(field.schema.accepts, values)) or (values if "one of" in text else [])
+
+
+def quoted_values(text: str, field: Field, case: Case, echo: str) -> Iterator[Any]:
+    """The words in quotes that the field could hold. For a host or a name, a new value of the same form."""
+    names, is_unique = {other.name for other in fields_of(case)}, isinstance(case.get(field.pointer), Unique)
+    quoted = [word for word in QUOTED_WORD.findall(text) if word != echo and word not in names]
+    for word in list(filter(field.schema.accepts, quoted))[:3]:
+        if re.fullmatch(r"([\w-]+\.)+[A-Za-z]{2,}\.?", word) and disarmed(host := word.rstrip(".")) != host:
+            yield Unique(suffix=f".{NOWHERE}{word.removeprefix(host)}")
+            continue
+        if is_unique and (form := re.fullmatch(r"(.*[^a-z])?[a-z]{2,}([^a-z].*)?", word)) and not word.isalpha():
+            yield Unique(prefix=form[1] or "", suffix=form[2] or "")
+        yield with_reserved_hosts(word, field.schema, field.name)
 
 
 def broken_rule(said: str, field: Field, sent: Case) -> Json:

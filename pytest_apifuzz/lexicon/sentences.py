@@ -31,7 +31,7 @@ SAYS_IT_WAITS = re.compile(
     re.IGNORECASE,
 )
 SAYS_ZERO_IS_ENDLESS = re.compile(r"\b(0|zero)\b[^.]{0,40}(indefinite|forever|infinite|no (time|limit))", re.IGNORECASE)
-QUOTED_WORD = re.compile(r"""(?<!\w)['"`]([\w.:+-]{1,60})['"`](?!\w)""")
+QUOTED_WORD = re.compile(r"""(?<!\w)['"`\u201c\u2018]([\w.:+-]{1,60})['"`\u201d\u2019](?!\w)""")
 
 # In refusals
 

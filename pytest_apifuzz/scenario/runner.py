@@ -58,6 +58,8 @@ class Runner:
         self.requests, self._isolated = 0, isolated
         self.deadline: float | None = None
         """By `time.monotonic()`. Time-outs, polls and pauses are cut so as not to pass it."""
+        self.is_worth_waiting: Callable[[str | None, float], bool] = lambda operation, seconds: True
+        """Asked before a request of this operation is sent again after so many seconds."""
         self._retries = Retries(settings.transient) if retries else None
         self._database_obstacle: str | None = None
         self._futile_refreshes: Counter[str] = Counter()
@@ -218,7 +220,7 @@ class Runner:
             if self._retries is None or response.status == recorded:
                 return exchanges
             pause = self._retries.pause(key, response, retried)
-            if pause is None or not self.pause(pause):
+            if pause is None or not self.is_worth_waiting(operation, pause) or not self.pause(pause):
                 return exchanges
             retried += 1
 

@@ -245,6 +245,33 @@ def test_a_value_that_the_description_quotes():
     assert reaches(service, "POST /stores")
 
 
+def test_a_quoted_host_gives_only_its_form():
+    service, name = Service(), {**TEXT, "description": "Such as \u201cacme.com.\u201d"}
+    body = members("name", name=name)
+    service.on("POST /zones", lambda call: refuse_unless(call.body["name"].endswith("."), "bad name"), body=body)
+    result = reach(service, "POST /zones")
+    assert result.run.successes.popitem()[1].sent.get(("body", "name")).endswith(".example.invalid.")
+    assert not any(b"acme" in exchange.request.body for exchange in result.exchanges)
+
+
+def test_what_only_the_location_of_a_create_shows_is_there_for_each_create():
+    service, roles = Service(), Table()
+
+    @service.on("POST /roles", creates=True)
+    def create(call):
+        key = roles.add()["id"]
+        roles[key]["alias"] = f"r{key}"
+        return 201, None, {"Location": f"/roles/{key}"}
+
+    def by_alias(call, alias):
+        return roles.remove(int(alias[1:])) if alias[1:].isdecimal() else (404, {})
+
+    service.on("GET /roles/{id}", lambda call, key: roles[key])
+    service.on("DELETE /roles/{alias}", by_alias)
+    result = fuzz(service.document, service, phases="reach,sweep", cases=20)
+    assert (len(result.sent("POST /roles")) > 1, roles) == (True, {})
+
+
 def test_a_415_leads_to_other_media_types():
     service = Service()
 

@@ -21,6 +21,8 @@ _RESTART_WAIT = 5
 _OUTAGE_PAUSES = (1, 2, 4, 8)
 _WITNESSES = 3
 _JURY = 7
+_LONG_WAIT = 0.05
+"""Of a time budget."""
 _MOST_POSTPONED = 1 / 3
 
 
@@ -50,9 +52,16 @@ class Health:
     @contextmanager
     def using(self, env: Environment, deadline: float | None) -> Iterator[None]:
         """Each test may have fixtures, and so a server and credentials, of its own."""
-        self.env = env
+        self.env, env.runner.is_worth_waiting = env, self._is_worth_waiting
         with env.runner.until(deadline):
             yield
+
+    def _is_worth_waiting(self, label: str | None, seconds: float) -> bool:
+        """Against the clock, one route's own rate limit must not keep all the others waiting."""
+        budget, others = self.env.runner.settings.time, [witness for witness in self._jury if witness.label != label]
+        if not (budget and others and seconds > max(_LONG_WAIT * budget, _RESTART_WAIT)):
+            return True
+        return len(others) < len(self._jury) or is_postponed(self._ask(others[0]))
 
     def exchange(
         self, step: Step, operation: Operation, origin: str, sequence: str = "", guard: Guard | None = None

@@ -34,6 +34,12 @@ class Jobs:
         elif len(self.pending) > _MOST_PENDING:
             self.finish(next(iter(self.pending)))
 
+    def read_result(self, create: Played) -> None:
+        """A 201 may give only a `Location`. That is read for the first of its kind, and for others when needed."""
+        if create.response.status == 201 and not create.exchange.settled and create.response.header("Location"):
+            self.pending[create] = None
+            self.finish(create)
+
     def finish(self, write: Played) -> None:
         if write not in self.pending:
             return

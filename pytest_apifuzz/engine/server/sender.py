@@ -181,6 +181,9 @@ class Sender:
         def resolve(pointer: Pointer, leaf: Any) -> Any:
             if isinstance(leaf, Ref):
                 if (value := needs[leaf.case].select(leaf.selector)) is ABSENT:
+                    self.jobs.read_result(needs[leaf.case])
+                    value = needs[leaf.case].select(leaf.selector)
+                if value is ABSENT:
                     raise Blocked(needs[leaf.case])
                 return below_base(str(value), self.env.runner.transport.base) if pointer == ADDRESS else value
             if isinstance(leaf, Made):
