@@ -127,7 +127,9 @@ class Scope:
             return False
         if self._is_action(segments):
             return said <= BATCH
-        return _is_plural(segments[-1]) or not self._names_caller(segments)
+        # POST /maintenance sets what GET /maintenance shows.
+        sets_one = "201" not in operation.answers and not all(map(self.is_list, self._routes.at(segments, "GET")))
+        return _is_plural(segments[-1]) or not (sets_one or self._names_caller(segments))
 
     def _collection(self, operation: Operation) -> Words:
         """The kind of thing that it may change all of, unless it is given a key. Empty if it is about no such kind."""

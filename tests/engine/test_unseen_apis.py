@@ -272,6 +272,16 @@ def test_what_only_the_location_of_a_create_shows_is_there_for_each_create():
     assert (len(result.sent("POST /roles")) > 1, roles) == (True, {})
 
 
+@pytest.mark.parametrize("disposable", [False, True])
+def test_a_switch_that_a_post_sets_is_put_back(disposable):
+    service, state = Service(), {"enabled": False}
+    service.on("GET /maintenance", lambda call: state)
+    body = members("enabled", enabled={**FLAG, "examples": [True]})
+    service.on("POST /maintenance", lambda call: state.update(enabled=call.body["enabled"]), body=body)
+    result = fuzz(service.document, service, phases="reach", disposable=disposable)
+    assert (len(result.run.reached), state) == (2, {"enabled": False})
+
+
 def test_a_415_leads_to_other_media_types():
     service = Service()
 

@@ -100,7 +100,7 @@ class Sender:
 
     def harmful(self) -> dict[Operation, str]:
         """The operations that have changed what was there before the run, each with what is known of that."""
-        return {**self.undo.unfinished(), **self.older.culprits}
+        return {**({} if self._settings.disposable else self.undo.unfinished()), **self.older.culprits}
 
     def is_harmless(self, played: Played) -> bool:
         """Whether any server may be sent this, without the looks that a run takes before and after a write."""
@@ -151,6 +151,8 @@ class Sender:
             return copies
 
         protects = not (only_reads(operation) or self._settings.disposable or self.env.isolate)
+        if self._settings.disposable and not (self.env.isolate or self._shared or only_reads(operation)):
+            self._undo_later(sent, path, keyless)
         exchanged = self._protecting(sent, path, keyless, exchange) if protects else exchange()
         if case.identity == "user" and not says_nothing(case):
             self.health.note(operation, step, exchanged[0])
@@ -204,6 +206,12 @@ class Sender:
                 self.older.survey()  # or it would pass for older data
             self.factory_values[leaf] = value_of(self.values(operation)[leaf.name])
         return self.factory_values[leaf]
+
+    def _undo_later(self, sent: Case, path: str, keyless: bool) -> None:
+        """Even where data may be lost, a switch that stays on, such as for maintenance, would spoil the run."""
+        if self._may_undo(sent.operation, keyless) and sent.identity != "throwaway":
+            with lanes.uninterrupted(), suppress(Forbidden):
+                self.undo.prepare(sent, path)
 
     def _protecting(
         self, sent: Case, path: str, keyless: bool, exchange: Callable[[], list[Exchange]]
