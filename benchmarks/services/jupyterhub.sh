@@ -7,7 +7,10 @@ verb=${1:?verb} dir=$(realpath -m "${2:?DIR}") port=${3:-}
 
 install() {
   uv venv -q --clear --python 3.11 "$dir/venv"
-  uv pip install -q --compile-bytecode --python "$dir/venv" "jupyterhub==5.*" pyyaml
+  uv pip install -q --compile-bytecode --python "$dir/venv" "jupyterhub==5.*" pyyaml pip
+  # Only the source distribution has the document.
+  "$dir/venv/bin/pip" download -q --no-deps --no-binary jupyterhub -d "$dir" "jupyterhub==5.*"
+  tar -xzf "$dir"/jupyterhub-*.tar.gz -C "$dir" --wildcards '*/rest-api.yml'
 }
 
 serve() {

@@ -52,10 +52,13 @@ class Blockers:
             # Without a create, all that lack the key wait for the simplest of them.
             simplest = min(tried, key=lambda other: (len(shape(other)), not only_asks(other)), default=None)
             return next((maker for maker in makers if maker.method == "POST" and self._was_refused(maker)), simplest)
-        for need in self._graph.needs(operation) if self._was_refused(operation) else ():
-            is_lacking = need.slot.required and need.slot.is_foreign_key and need.slot.collection is None
-            if is_lacking and all(map(self._was_refused, need.producers)):
-                return need.producers[0]
+        furthest = self._furthest.get(operation)
+        blamed = {complaint.field.pointer for complaint in complaints(furthest) if complaint.field} if furthest else ()
+        for need in self._graph.needs(operation) if furthest else ():
+            is_missed = need.slot.required and furthest is not None and furthest.response.status == 404
+            makers = [producer for producer in need.producers[:2] if self._routes.may_create(producer)]
+            if (is_missed or need.slot.pointer in blamed) and makers and all(map(self._was_refused, makers)):
+                return makers[0]
         return None
 
     def _was_refused(self, operation: Operation) -> bool:

@@ -211,13 +211,16 @@ class Reacher:
             if played.succeeded:
                 self._accept(played, attempt.repaired_from)
                 return True
-            if key not in refused and not attempt.repaired_from and played.response.status == 404:
+            is_sent_now = key not in refused
+            if is_sent_now and not attempt.repaired_from and played.response.status == 404:
                 self._memory.binder.debit(case)
             if not played.overlapped:  # our own load may be why
                 refused[key] = played
             if not frontier.is_lost(played):
                 budget.spend(-self._log.is_news(operation, gist(played.response)))  # progress is not counted
                 self._read_siblings(case)
+            elif not widely and is_sent_now and self._memory.routes.hidden_by(operation) < _MANY:
+                budget.spend(not self._log.is_news(operation, gist(played.response)))  # and a lack of it counts twice
             self._log.note_refusal(played, frontier.note_refused(attempt, played))
         return False
 

@@ -204,9 +204,9 @@ class Repairs:
         yield from choices_in(said, field, case)[:3]
         if match := NAMES_TYPE.search(text):
             yield _OF_TYPE[match[1]]
-        if isinstance(current := case.get(field.pointer), str):
-            if re.search(r"\bjson\b", text):
-                yield "{}"
+        if isinstance(current := case.get(field.pointer), str | Unique) and re.search(r"\bjson\b", text):
+            yield from ("{}", '{"key":"value"}')
+        if isinstance(current, str):
             if re.search("time ?zone|naive", text) and re.match(r"\d{4}-\d\d-\d\dT", current):
                 yield current[:19]
             if field.place == "form" and "file" in (*words(field.name), *words(text)):

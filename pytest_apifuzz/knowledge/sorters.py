@@ -41,7 +41,10 @@ class RandomOrder:
 
 
 class DynamicOrder:
-    """In waves of those whose needs are met: creates, then reads; changes next; deletes last, deepest first."""
+    """In waves of those whose needs are met: creates, then reads; changes next; deletes last, deepest first.
+
+    Those whose needs stay unmet come after all that, since they are the least likely to succeed.
+    """
 
     name = "dynamic"
 
@@ -57,11 +60,12 @@ class DynamicOrder:
 
         waiting = list(pending)
         while waiting:
-            ranks = {operation: (stage(operation), unmet(operation)) for operation in waiting}
+            lacks = {operation: unmet(operation) for operation in waiting}
+            ranks = {operation: (count > 0, stage(operation), count) for operation, count in lacks.items()}
             best = min(ranks.values())
             waiting = [operation for operation in waiting if ranks[operation] != best]
             wave = [operation for operation, rank in ranks.items() if rank == best]
-            yield from sorted(wave, key=lambda op: (only_asks(op), len(shape(op)) * (-1 if best[0] else 1)))
+            yield from sorted(wave, key=lambda op: (only_asks(op), len(shape(op)) * (-1 if best[1] else 1)))
 
 
 BUILT_IN_SORTERS: tuple[Sorter, ...] = (DynamicOrder(), DocumentOrder(), RandomOrder())
