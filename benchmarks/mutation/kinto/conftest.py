@@ -1,5 +1,7 @@
 """Kinto in process, with its memory store, accounts and history."""
 
+import os
+
 import kinto
 import pytest
 import webtest
@@ -25,6 +27,12 @@ def apifuzz_target():
     app = create_app()
     for user in "bench", "other":
         webtest.TestApp(app).put_json(f"/v1/accounts/{user}", {"data": {"password": "bench"}})
+        client = webtest.TestApp(app)
+        client.authorization = ("Basic", (user, "bench"))
+        for number in range(int(os.environ.get("OLDER_BUCKETS", "0"))):
+            bucket = f"/v1/buckets/{user}-{number}"
+            for path in "", "/groups/staff", "/collections/notes", "/collections/notes/records/first":
+                client.put_json(bucket + path, {"data": {"title": f"Older {number}"}})
     return app
 
 
