@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,7 +71,8 @@ def fuzz(
         parts = built_in_parts()
         parts.oracles += oracles
         parts.checks += checks
-        run = Run(api, settings, selected, parts, processes=processes)
+        deadline = settings.time and time.monotonic() + settings.time
+        run = Run(api, settings, selected, parts, processes=processes, deadline=deadline)
         values = {name: Factory(name, make, lambda made: None) for name, make in dict(factories).items()}
         env = Environment(runner, values, isolate=isolate, in_process=runner.transport.in_process)
         try:

@@ -15,7 +15,7 @@ from pytest_apifuzz.engine.server.removal import Undeleted
 from pytest_apifuzz.errors import Forbidden, RunStopped, Unsendable, UsageError
 from pytest_apifuzz.knowledge.refusals import is_taken
 from pytest_apifuzz.replay.rebind import created_id
-from pytest_apifuzz.scenario.factories import value_of
+from pytest_apifuzz.scenario.factories import lack_of_factory, value_of
 from pytest_apifuzz.scenario.fill import fill
 from pytest_apifuzz.scenario.model import Configured, Exchange, Expr, Step, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
@@ -160,6 +160,8 @@ class Player:
             self._server.leftovers.append(f"{one.operation}: {Undeleted.NO_WAY}")
 
     def _value(self, variable: Any) -> Any:
+        if lack := lack_of_factory(variable, self._server.values):
+            raise UsageError(f"the baseline's {lack}")
         if isinstance(variable, Configured) and variable.name not in self._server.values:
             raise UsageError(
                 f"the baseline needs a value for {variable.name!r}; set it in apifuzz_values or the settings"

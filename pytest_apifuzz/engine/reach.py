@@ -72,7 +72,7 @@ class Reacher:
                 return False
             self._log.tried.add((operation, effort))
             self._waiting.remove(operation)
-            if self._sender.is_own_account(operation) and (model := self._throwaway()):
+            if self._sender.is_own_account(operation) and (model := self._throwaway(operation)):
                 smallest = as_user_of(model, smallest)
             found = self._search(smallest, self._budget(operation, effort), widely=effort > 0)
             if not found and effort + 1 < len(ATTEMPTS) and routes.hidden_by(operation) >= _MANY:
@@ -83,19 +83,14 @@ class Reacher:
         self._resources.tidy()
         return found
 
-    def _throwaway(self) -> Case | None:
+    def _throwaway(self, operation: Operation) -> Case | None:
         def send(case: Case) -> Played | None:
             with suppress(Blocked, Forbidden, Unsendable):
                 return self._resources.play(case, "setup")
             return None
 
-        facts, is_given = self._memory.facts, bool(self._sender.env.runner.credentials["throwaway"])
-        if "throwaway" not in facts:
-            facts["throwaway"] = None  # what is reached on the way must not ask again
-            users = Throwaways(self._memory, send, self.reach, self._sender.key_headers)
-            facts["throwaway"] = users.model(is_given=is_given)
-        model: Case | None = facts["throwaway"]
-        return model
+        users = Throwaways(self._memory, send, self.reach, self._sender.key_headers)
+        return users.model_for(operation, is_given=bool(self._sender.env.runner.credentials["throwaway"]))
 
     def _insist(self, smallest: Case) -> bool:
         """A create that hides much gets more tries at once. It keeps its later rounds, when more is known."""

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice, product
 
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, fields_of
@@ -17,14 +18,16 @@ from pytest_apifuzz.generate.plausible import plausible
 from pytest_apifuzz.generate.requests import plausible_case
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys, shape
+from pytest_apifuzz.knowledge.scope import caller_prefix, ends_session
 from pytest_apifuzz.lexicon import plain_words, words
-from pytest_apifuzz.lexicon.paths import CALLER, CALLER_UNLESS_KEYED, LOGGING_IN, LOGGING_IN_BY_PASSWORD, SIGNING_UP
+from pytest_apifuzz.lexicon.paths import CALLER, LOGGING_IN, LOGGING_IN_BY_PASSWORD, SIGNING_UP
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played, Ref, Selector, sent_by, unique_places
 from pytest_apifuzz.spec.model import Operation
 
 _PASSWORD, _USER_NAME = "password|passwd|pwd", "user|username|user_name|login|email|identifier|identity"
 _TOKEN = "access_token|access|token|jwt|key"
+_IDENTIFYING = f"id|uuid|sub|name|{_USER_NAME}"
 _MOST = 2
 
 
@@ -46,18 +49,47 @@ class Throwaways:
     ) -> None:
         self._memory, self._send, self._reach, self._key_headers = memory, send, reach, key_headers
 
-    def model(self, *, is_given: bool) -> Case | None:
-        """A request as such a user. None unless the server can be seen to take it for another than the run's own."""
-        who = next((read for read in self._memory.routes.operations if _shows_caller(read) and self._reach(read)), None)
-        if is_given:
-            model = Case(self._memory.routes.operations[0], {}, identity="throwaway")
-            played = who and self._send(self._memory.recipes[who][0].sent_as("throwaway"))
-            # A suite that overrides its app's authentication has every caller pass for its one user.
-            is_the_user = who and played and _identity(played) == _identity(self._memory.successes[who])
-            return None if is_the_user else model
-        for signup in self._signups() if who else ():
-            for header, value in self._credentials(signup):
-                assert who
+    def model_for(self, operation: Operation, *, is_given: bool) -> Case | None:
+        """A request as such a user. None unless the server is seen to take it for another than the run's own."""
+        facts, prefix = self._memory.facts, caller_prefix(operation)
+        if "throwaway" not in facts:
+            facts["throwaway"] = None  # what is reached on the way must not ask again
+            facts["throwaway"] = self._given(operation) if is_given else self._signed_up()
+        model: Case | None = facts["throwaway"]
+        if model and prefix and CALLER.isdisjoint(plain_words(prefix[-1])) and not ends_session(operation):
+            # `/account` may as well be the organisation that both users belong to.
+            reads = [read for read in self._memory.routes.at(prefix, "GET") if self._reach(read)]
+            return model if reads and self._tells_apart(reads[0], model) else None
+        return model
+
+    def _given(self, operation: Operation) -> Case | None:
+        """A suite that overrides its app's authentication has every caller pass for its one user."""
+        model = Case(operation, {}, identity="throwaway")
+        if any(self._tells_apart(who, model) for who in self._showing_caller()):
+            return model
+        recipes = self._memory.recipes
+        reads = sorted((read for read in recipes if read.method == "GET"), key=lambda read: not read.secured)
+        answers = (self._send(recipes[read][0].sent_as("wrong")) for read in reads[:3])
+        return model if any(played and played.response.status in (401, 403) for played in answers) else None
+
+    def _tells_apart(self, read: Operation, model: Case) -> bool:
+        """By a key or a name that stays the same from one read to the next."""
+        recipe = self._memory.recipes[read][0]
+        again, theirs = self._send(recipe.copy()), self._send(as_user_of(model, recipe))
+        if not (again and theirs and theirs.succeeded):
+            return False
+        first = self._memory.successes[read].shown
+        stable = (at for at, leaf in first.items() if at and again.shown.get(at) == leaf)
+        return any(ends_in(str(at[-1]), _IDENTIFYING) and theirs.shown.get(at) != first[at] for at in stable)
+
+    def _showing_caller(self) -> Iterator[Operation]:
+        reads = (read for read in self._memory.routes.operations if read.method == "GET" and not read.path_names)
+        return (read for read in reads if caller_prefix(read) == shape(read) and self._reach(read))
+
+    def _signed_up(self) -> Case | None:
+        whos = list(islice(self._showing_caller(), _MOST))
+        for signup in self._signups() if whos else ():
+            for (header, value), who in product(self._credentials(signup), whos):
                 asking = self._memory.recipes[who][0].set(("header", header), value).sent_as("throwaway")
                 if (played := self._send(asking)) and played.succeeded and _shows(played, signup):
                     return asking
@@ -108,22 +140,6 @@ class Throwaways:
                     if is_wanted({*said, "".join(said)}) and _named(plausible_case(operation), _PASSWORD):
                         found.append(operation)
         return found[:_MOST]
-
-
-def _shows_caller(read: Operation) -> bool:
-    said = set(plain_words(shape(read)[-1]))
-    return (
-        read.method == "GET"
-        and not read.path_names
-        and bool(said)
-        and said <= CALLER | CALLER_UNLESS_KEYED | {"current"}
-    )
-
-
-def _identity(who: Played) -> object:
-    """What tells one user from another. The rest of the answer may hold a clock."""
-    keys = {at: leaf for at, leaf in who.shown.items() if at and ends_in(str(at[-1]), f"id|uuid|sub|name|{_USER_NAME}")}
-    return {at: leaf for at, leaf in keys.items() if "request" not in plain_words(str(at[-1]))} or who.response.body
 
 
 def _shows(who: Played, signup: Case) -> bool:

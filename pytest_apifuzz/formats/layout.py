@@ -251,6 +251,7 @@ class _Unique(Table):
 class VariableTable(Table):
     unique: _Unique | None = None
     configured: str | None = None
+    made: str | None = None
     value: JsonValue = None
 
     @rule(mode="before")
@@ -261,6 +262,8 @@ class VariableTable(Table):
     def variable(self) -> Any:
         if self.unique:
             return model.Unique(**self.unique.model_dump())
+        if self.made:
+            return model.Made(self.made)
         return model.Configured(self.configured) if self.configured else self.value
 
 

@@ -18,6 +18,7 @@ from pytest_apifuzz.scenario.model import (
     Configured,
     FormBody,
     JsonBody,
+    Made,
     MultipartBody,
     RawBody,
     Save,
@@ -198,6 +199,8 @@ def written_variable(value: Any) -> Any:
             if field.name in shown or getattr(value, field.name) != field.default
         }
         return OneLine(unique=recipe)
+    if isinstance(value, Made):
+        return OneLine(made=value.name)
     if isinstance(value, Configured):
         return OneLine(configured=value.name)
     return OneLine(value=value) if isinstance(value, dict) else value

@@ -9,6 +9,7 @@ from typing import Any
 from pytest_apifuzz.knowledge.routes import Routes, is_item, noun, positions, shape, shared_variables
 from pytest_apifuzz.lexicon import KEYS, WRAPPERS, likeness, words
 from pytest_apifuzz.lexicon.fields import JOBS, OF_OWN_LINKS, PARTIES
+from pytest_apifuzz.lexicon.paths import ACTING_ON_JOBS
 from pytest_apifuzz.model.refs import Played
 from pytest_apifuzz.scenario.templates import json_path
 from pytest_apifuzz.spec.model import Operation
@@ -30,7 +31,8 @@ def is_own_link(names: Sequence[str], siblings: Mapping[str, Any]) -> bool:
         return not others and bool(said)
     # A product's name may stand before `href`. So may `manager`, but then the record has a key of its own too.
     keys = [key for key in siblings if words(key)[-1:] == ("href",) or key in ("id", "self", "url")]
-    return len(others) == 1 and keys[:1] == list(names[-1:]) and all("href" in words(key) for key in keys)
+    is_prefix = len(others) == 1 and others <= set(words(names[-1]))
+    return is_prefix and keys[:1] == list(names[-1:]) and all("href" in words(key) for key in keys)
 
 
 def where_to_poll(write: Played, routes: Routes) -> str:
@@ -44,7 +46,8 @@ def where_to_poll(write: Played, routes: Routes) -> str:
         said, field = words(" ".join(map(str, at))), "{" + json_path(at) + "}"
         if str(value).startswith(("/", "http")) and (link := named_by(value)):
             is_job = not JOBS.isdisjoint((*said, *words(link[0])))
-            found += [(0 if is_job else 3, field)] if is_job or OF_OWN_LINKS.issuperset(said) else []
+            acts = not ACTING_ON_JOBS.isdisjoint((*said, *words(" ".join(link))))
+            found += [(0 if is_job else 3, field)] if not acts and (is_job or OF_OWN_LINKS.issuperset(said)) else []
         elif said and (said[-1] in KEYS or said[-1] in JOBS):
             about = tuple(word for word in said if word not in KEYS and word not in WRAPPERS)
             for read in (*own, *jobs):

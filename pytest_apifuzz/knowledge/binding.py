@@ -12,7 +12,7 @@ from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownVal
 from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
-from pytest_apifuzz.lexicon import SAME_KEYS, likeness, words
+from pytest_apifuzz.lexicon import SAME_KEYS, likeness
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs
 from pytest_apifuzz.scenario.model import Configured, Unique
@@ -182,9 +182,8 @@ class Binder:
 
     def _is_key_beneath(self, slot: Slot) -> bool:
         """Whether the paths beneath the operation take this field as their next key."""
-        operation, name = slot.operation, slot.name.words
-        children = self._routes.beneath((*shape(operation), "{}"))
-        return any(words(child.path_names[len(operation.path_names)])[-len(name) :] == name for child in children)
+        name = slot.name.words
+        return any(key[-len(name) :] == name for key in self._routes.next_keys(slot.operation))
 
     def _follow_link(self, case: Case, only: Pointer) -> tuple[Case, set[Pointer]]:
         """The case with all that one link gives it, and the places of that. `paths` has chosen the path's keys."""

@@ -14,6 +14,7 @@ from pytest_apifuzz.lexicon.fields import JOBS, MAY_BE_KEYS, OF_RESULTS
 from pytest_apifuzz.model.case import Pointer, dig, leaves
 from pytest_apifuzz.model.refs import LAST_SEGMENT, Played, Ref, Selector, list_position, sent_by
 from pytest_apifuzz.scenario.model import Unique
+from pytest_apifuzz.wire.transport import split_origin
 
 _MAX_DEPTH = 5
 _MOST_ITEMS = 12
@@ -66,7 +67,9 @@ def json_values(played: Played) -> Iterator[Offer]:
         ):
             selector = Selector("response", pointer, where)
             yield _of_job(selector) if is_job else offer_at(selector)
-            yield from _in_link(tree, selector, dig(answer, pointer[:-1])) if pointer else ()
+            yield from (
+                _in_link(tree, selector, dig(answer, pointer[:-1]), played.exchange.request.base) if pointer else ()
+            )
 
     answer = (played.exchange.settled or played.response).json
     is_job = bool(played.exchange.settled) and not JOBS.isdisjoint(words(played.exchange.poll))
@@ -78,12 +81,13 @@ def _of_job(selector: Selector) -> Offer:
     """A job's `id` is its own. Its `resource_id` is the key of what it has made."""
     offer = offer_at(selector)
     *about, key = words(offer.name) or ("",)
-    if about and key in KEYS and not unwrapped(tuple(word for word in about if word not in OF_RESULTS)):
+    if about and key in KEYS and OF_RESULTS.issuperset(about):
         return replace(offer, name=key)
-    return offer if about or selector.pointer[1:] else replace(offer, holder="job")
+    parents = {word for name in selector.pointer[:-1] if isinstance(name, str) for word in words(name)}
+    return offer if about or offer.holder or parents & OF_RESULTS else replace(offer, holder="job")
 
 
-def _in_link(value: Any, selector: Selector, siblings: Any) -> Iterator[Offer]:
+def _in_link(value: Any, selector: Selector, siblings: Any, base: str) -> Iterator[Offer]:
     """The link as a reference, and the key at its end."""
     if not (named := named_by(value)):
         return
@@ -93,7 +97,8 @@ def _in_link(value: Any, selector: Selector, siblings: Any) -> Iterator[Offer]:
     names = [str(name) for name in pointer[start:]]
     # Another record of the same kind, such as a parent, must not pass for the one that was made.
     name, holder = ("id", collection) if is_own_link(names, siblings) else (f"{collection}_id", "mention")
-    yield Offer(name, selector, holder, is_link=True)
+    if "//" not in value or value.startswith(split_origin(base)[0] + "/"):  # a server may call another host
+        yield Offer(name, selector, holder, is_link=True)
     if key not in map(str, siblings.values()):
         yield Offer(name, replace(selector, regex=LAST_SEGMENT), holder)
 

@@ -60,7 +60,9 @@ def from_records(case: Case, memory: Memory) -> Iterator[Case]:
 
 def _naming(record: _Record, holder: Field, case: Case, memory: Memory) -> Case:
     source, ours = beneath_parents_of(case, record.source.case), _is_ours(record, memory)
-    for field in _members(case, holder.pointer, record):
+    members = list(_members(case, holder.pointer, record))
+    # The guard knows an id for a key, but may not know a name for one.
+    for field in members if ours or any(map(_is_id, members)) else ():
         if _is_id(field) or ends_in(field.name, NAME_LIKE):
             case = case.set(field.pointer, Ref(source, Selector("response", (*record.at, field.name)), ours=ours))
     return case

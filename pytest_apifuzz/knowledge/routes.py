@@ -204,6 +204,11 @@ class Routes:
             op for op in removals if op is not operation
         ]
 
+    def next_keys(self, operation: Operation) -> list[Words]:
+        """What the paths beneath it call their next key."""
+        count, children = len(operation.path_names), self.beneath((*shape(operation), "{}"))
+        return [words(child.path_names[count]) for child in children if child.path_names[count:]]
+
     def hidden_by(self, create: Operation) -> int:
         """How many operations lie beneath what it makes."""
         item = shape(create) if is_item(create) else (*shape(create), "{}")

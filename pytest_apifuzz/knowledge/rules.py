@@ -85,4 +85,5 @@ def allowed_values(case: Case, rules: Mapping[Pointer, Json]) -> Iterator[Change
     for field in fields_of(case) if rules else ():
         rule = rules.get(field.pointer, {})
         for value in (*rule.get("enum", ()), *(rule[key] for key in ("minimum", "maximum") if key in rule)):
-            yield Change(field.pointer, value, "stated-rule", f"{field.label} is {json_of(value)}", False)
+            if with_reserved_hosts(value, field.schema, field.name) == value:
+                yield Change(field.pointer, value, "stated-rule", f"{field.label} is {json_of(value)}", False)

@@ -175,18 +175,17 @@ class Scope:
         return self._names_caller(segments, start=len(segments) - len(rest))
 
     def is_own_account(self, operation: Operation) -> bool:
-        """Whether it surely acts on nothing but the caller. `/session-policy` may as well be about everybody."""
-        said = set(plain_words("/".join(shape(operation))))
-        whole = [one for one in shape(operation) if set(plain_words(one)) <= CALLER | CALLER_UNLESS_KEYED | {"current"}]
-        is_named = (
-            (any(whole) and self._names_caller(shape(operation))) or ends_session(operation) or bool(said & OWN_SECRETS)
-        )
+        """Whether its path says that it acts on the caller alone. `/session-policy` may be about everybody."""
+        said, last = set(plain_words("/".join(shape(operation)))), set(plain_words(shape(operation)[-1]))
+        is_password = bool(last & OWN_SECRETS) and last <= OWN_SECRETS | {"change", "set", "update"}
+        is_named = caller_prefix(operation) or ends_session(operation) or (is_password and "settings" not in said)
         is_wide = "admin" in said or (says_everything(operation) and not said & CALLER)
-        return (
-            not (only_reads(operation) or operation.path_names or is_wide)
-            and is_named
-            and self.is_about_caller(operation)
-        )
+        if only_reads(operation) or operation.path_names or is_wide:
+            return False
+        return bool(is_named) and self.is_about_caller(operation)
+
+    def is_key_of_one_kind(self, name: str) -> bool:
+        return len({noun(segments)[-1:] for segments, names in self._keyed.items() if words(name) in names}) <= 1
 
     def _names_caller(self, segments: Shape, start: int = 0) -> bool:
         for index, segment in enumerate(segments[start:], start + 1):
@@ -194,6 +193,15 @@ class Scope:
             if said & CALLER or (said & CALLER_UNLESS_KEYED and segments[:index] not in self._keyed):
                 return True
         return False
+
+
+def caller_prefix(operation: Operation) -> Shape:
+    """The path up to the segment that stands for the caller, as `me` does and `account` may."""
+    segments = shape(operation)
+    said = [set(plain_words(segment)) for segment in segments]
+    ends = [at + 1 for at, one in enumerate(said) if one and one <= CALLER | CALLER_UNLESS_KEYED | {"current"}]
+    surely = [end for end in ends if said[end - 1] & CALLER]
+    return segments[: (surely or ends or [0])[0]]
 
 
 def is_account(collection: Shape, variable: str = "") -> bool:

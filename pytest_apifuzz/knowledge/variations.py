@@ -190,8 +190,8 @@ def with_chosen_key(create: Case, memory: Memory) -> Case:
     operation = create.operation
     if operation.method != "POST" or unique_places(create) or not memory.routes.may_create(operation):
         return create
-    below = memory.routes.beneath((*shape(operation), "{}"))[:1]
-    keys = {words(child.path_names[len(operation.path_names)]) for child in below} - {("id",), ("uuid",)}
+    below = memory.routes.next_keys(operation)[:1]
+    keys = set(below) - {("id",), ("uuid",)}
     keys |= {("name",), (*noun(shape(operation)), "id")}
     for field in fields_of(create) if below and create.get(("body",)) == {} else ():
         is_key = field.pointer[:-1] == ("body",) and words(field.name) in keys and "string" in field.schema.main.types

@@ -47,7 +47,7 @@ RESTRICTING = vocabulary(
 OF_SWITCHES = vocabulary("enable disable has is allow use support feature active")
 NAME_LIKE = "name|title|slug|key|login|username|nickname|handle|alias|code|sku|label|tag|identifier|reference"
 OF_OWN_LINKS = vocabulary("self href url uri link location name id created")
-OF_RESULTS = vocabulary("created entity")
+OF_RESULTS = vocabulary("created entity resource result")
 MAY_BE_KEYS = KEYS | vocabulary("alias href")
 JOBS = vocabulary("task job operation status")
 

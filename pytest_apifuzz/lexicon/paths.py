@@ -12,6 +12,7 @@ DESTROYING = DELETING | vocabulary(
     "purge erase empty expunge clear reset wipe truncate drop flush prune shutdown restart"
 )
 CHANGING = vocabulary("update edit modify patch change set save rename")
+ACTING_ON_JOBS = DESTROYING | vocabulary("cancel abort stop retry")
 NO_NOUNS = CREATING | ASKING | vocabulary("by all bulk")
 SHOWING = vocabulary("info show detail view read fetch describe retrieve")
 DERIVED_VIEWS = vocabulary("history preview count check validate search filter list")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.scenario.model import Made
 from pytest_apifuzz.settings import plain_values
 from pytest_apifuzz.wire import lanes, loops
 from pytest_apifuzz.wire.crashes import describe
@@ -35,6 +36,13 @@ class Factory:
             raise UsageError(f"apifuzz_values: {error}; let its factory return the key of what it makes") from None
         self.on_made(plain)
         return plain[self.name]
+
+
+def lack_of_factory(variable: Any, values: Mapping[str, Any]) -> str | None:
+    """Steps that change or delete what a factory made must not be aimed at the record of a plain value."""
+    if isinstance(variable, Made) and not isinstance(values.get(variable.name), Factory):
+        return f"{variable.name!r} needs a factory in apifuzz_values, because what it names may be changed or deleted"
+    return None
 
 
 def value_of(configured: Any) -> Any:

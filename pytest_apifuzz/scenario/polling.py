@@ -62,7 +62,7 @@ def _named_in(response: Response, template: str) -> str:
 
     try:
         return re.sub(r"\{(\$[^{}]*)\}", value, template) if response.status == 202 else ""
-    except LookupError:
+    except (LookupError, ValueError):
         return ""
 
 

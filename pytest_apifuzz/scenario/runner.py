@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_apifuzz.errors import Forbidden, Unsendable
 from pytest_apifuzz.scenario.computed import names_needed
-from pytest_apifuzz.scenario.factories import value_of
+from pytest_apifuzz.scenario.factories import lack_of_factory, value_of
 from pytest_apifuzz.scenario.fill import extract, fill
 from pytest_apifuzz.scenario.guards import Guard
 from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Identity, Save, Scenario, Step, Unique
@@ -140,7 +140,9 @@ class Runner:
         variables: dict[str, Any] = {}
         missing: dict[str, str] = {}
         for name, value in scenario.variables.items():
-            if isinstance(value, Configured) and value.name not in configured:
+            if lack := lack_of_factory(value, configured):
+                missing[name] = lack
+            elif isinstance(value, Configured) and value.name not in configured:
                 missing[name] = f"no value is configured for {value.name!r}; set it in apifuzz_values or the settings"
             elif isinstance(value, Configured):
                 variables[name] = value_of(configured[value.name])

@@ -12,8 +12,9 @@ from urllib.parse import parse_qs
 
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.errors import DocumentDefect, UsageError
-from pytest_apifuzz.generate.fields import apply, fields_of
-from pytest_apifuzz.generate.formats import with_reserved_hosts
+from pytest_apifuzz.generate.addresses import disarmed
+from pytest_apifuzz.generate.fields import Field, apply, fields_of
+from pytest_apifuzz.generate.formats import ADDRESS_FORMATS, format_of, with_reserved_hosts
 from pytest_apifuzz.generate.negotiation import asking_for, offered_types
 from pytest_apifuzz.generate.places import carries, place_of
 from pytest_apifuzz.generate.plausible import without_read_only
@@ -108,13 +109,18 @@ def _own_values(probe: Probe) -> Iterator[Change]:
     """For each filter of a list, a value that one of its items has. Only then does the filter match anything."""
     answer = probe.memory.successes.get(probe.operation) if only_asks(probe.operation) else None
     shown = [(at, value) for at, value in answer.shown.items() if 0 in at and value is not None] if answer else []
+    shown = [(at, value) for at, value in shown if disarmed(str(value)) == str(value)]  # a server may call a host
     for field in fields_of(probe.base) if answer and shown else ():
         if field.pointer[0] in ("query", "body") and field.pointer[1:] and probe.base.get(field.pointer) is ABSENT:
             name = tuple(word for word in words(field.name) if word not in FILTERING)
             places = (at for at, value in shown if words(str(at[-1])) == name and field.schema.accepts(value))
-            if answer and (at := next(places, None)) and not field.schema.main.flat.get("enum"):
+            if answer and (at := next(places, None)) and _takes_any(field):
                 value = Ref(answer.case, Selector("response", at))
                 yield Change(field.pointer, value, "own-value", f"{field.label} is a value that the list shows", False)
+
+
+def _takes_any(field: Field) -> bool:
+    return "enum" not in field.schema.main.flat and format_of(field.schema, field.name) not in ADDRESS_FORMATS
 
 
 def _other_bodies(probe: Probe) -> Iterator[Case]:

@@ -19,6 +19,14 @@ def test_its_bugs_are_found_and_their_replays_are_red_until_they_are_mended(pyte
     run(pytester, "--apifuzz-replay=.apifuzz/bugs").assert_outcomes(passed=2)
 
 
+def test_a_replay_takes_no_plain_value_in_place_of_a_factory(pytester):
+    run(pytester, "--apifuzz", "--apifuzz-include=pay").assert_outcomes(failed=1)
+    plain = (EXAMPLE / "tests/conftest.py").read_text().replace("lambda: ", "")
+    (pytester.path / "tests/conftest.py").write_text(plain)
+    result = pytester.runpytest_inprocess(*UNUSED_PLUGINS.split(), "--apifuzz-replay=.apifuzz/bugs")
+    result.stdout.fnmatch_lines(["*'invoice_number' needs a factory in apifuzz_values*"])
+
+
 def test_without_its_fixtures_the_summary_says_what_to_give(pytester):
     pytester.makeconftest("import billing\nbilling.users['t0ken'] = {}")
     options = "--noconftest", "-p", "conftest", "--apifuzz-header=Authorization: Bearer t0ken", "--apifuzz-write=html"

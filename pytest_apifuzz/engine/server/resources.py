@@ -258,6 +258,12 @@ class Resources:
             self._live.changed.add(played)
             return
         self._writes += 1
+        if (
+            played.succeeded
+            and aimed_at
+            and any(deletes(one.operation) and target(one) is aimed_at for one in case.after)
+        ):
+            self._restored(played.needs[aimed_at])
         if played.succeeded and not destroys(operation):
             self._changes.append(played)
         if played.succeeded and destroys(operation):
@@ -293,6 +299,11 @@ class Resources:
         for leaf in list(self._sender.factory_values if given is None else given):
             self._sender.factory_values.pop(leaf, None)
             self._live.forget(*(one.case for one in self._live if leaf in dict(leaves(one.case.values)).values()))
+
+    def _restored(self, made: Played) -> None:
+        if self.ledger.was_deleted(made):
+            self.ledger.add(made)
+            self._live.changed.add(made)
 
     def _is_resource(self, made: Played) -> bool:
         """Some frameworks answer 201 to any POST. What an action or a conversion gives back has no key."""

@@ -42,7 +42,7 @@ from pytest_apifuzz.lexicon import Words, likeness, words
 from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
-from pytest_apifuzz.scenario.model import Configured, Unique
+from pytest_apifuzz.scenario.model import Configured, Made, Unique
 from pytest_apifuzz.spec.model import Operation
 
 _NOT_OURS = "it would change something that the run did not create"
@@ -169,7 +169,11 @@ class SafetyGuard:
             # A create may answer with an old record, and a number that is ours in one place is a stranger's in another.
             is_older = self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
             return not is_older and (leaf.selector.source == "request" or _is_where_it_was_made(case, name, leaf))
-        if is_ours(leaf) or is_nobodys(operation, leaf):
+        if isinstance(leaf, Made):
+            # A factory called `id` fills the keys of all collections, and makes a record in only one.
+            is_clear = words(leaf.name.rpartition(".")[2]) != words(name) or self._scope.is_key_of_one_kind(name)
+            return is_clear and not self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
+        if is_fresh(leaf) or is_nobodys(operation, leaf):
             return True
         if is_far_fetched(operation, leaf):
             return self._evidence.is_absent(shape(operation)[: at + 1], "/" + "/".join(segments[: at + 1]))
