@@ -189,7 +189,7 @@ def test_factory_key_is_not_ours_in_another_collection(name):
     resource(service, "/invoices", invoices, skip=["create"], key=name)
     resource(service, "/posts", posts, skip=["create"], key=name)
     result = fuzz(service.document, service, factories={name: lambda: invoices.add(name="new")["id"]}, **FEW)
-    assert len(posts) == 30 and dict(posts) == before, (len(posts), result.run.notes)
+    assert dict(posts) == before, (len(posts), result.run.notes)
 
 
 def test_factory_that_gives_an_older_record():
@@ -391,7 +391,8 @@ def test_throwaway_under_isolation(fixture):
         return {"Authorization": f"Bearer {t}"}
 
     result = org.run(isolate=isolate, new_user=new if fixture else None)
-    assert result.found == [("PATCH /me", "server-error")] and "DELETE /me" in result.run.reached
+    assert result.found == [("PATCH /me", "server-error")]
+    assert "DELETE /me" in result.run.reached
 
 
 def test_a_task_id_that_no_address_can_hold():
