@@ -204,6 +204,9 @@ class _Answer:
         if is_even and not is_open and not has_older:
             return self._items(values, at)
         shape = self._shape([item for value in values for item in value[:_MOST_ITEMS]], (*at, 0))
+        if isinstance(shape, dict) and (self._runs[0].most_of_a_kind or not has_older):
+            # These may all be records of ours, and other people's need not have the same optional fields.
+            shape = {key: part for key, part in shape.items() if words(key) == ("id",)} | {OTHERS: True}
         is_cut = is_open and any(
             self._sizes.may_be_full(exchange, len(value)) and len(mine) < run.most_of_a_kind
             for exchange, value, mine, run in zip(self._exchanges, values, own, self._runs, strict=True)

@@ -28,6 +28,20 @@ def test_a_bug_is_reported_and_its_mend_is_no_change(gate):
     assert gate.changes() == []
 
 
+def test_older_records_need_not_have_the_optional_fields_of_ours(gate):
+    def documents(*older):
+        service = notes(body=members("name", name=TEXT, colour=TEXT), skip=("list",))
+        limit = {"name": "limit", "in": "query", "schema": {"type": "integer"}}
+        service.on("GET /notes", lambda call: list(service.table.values()), parameters=[limit])
+        for row in older:
+            service.table.add(**row)
+        return service
+
+    gate.record(documents(), "--apifuzz-disable=paging,invalid-accepted")
+    gate.check(documents({"name": "older", "pinned": True}))
+    assert gate.changes() == []
+
+
 def test_what_cannot_be_made_stable_is_left_out_and_counted(gate):
     service, turns = Service(), itertools.cycle([200, 202, 203])
     service.on("GET /dice", lambda call: {"value": random.random(), "sides": 6, "unit": "pips"})
