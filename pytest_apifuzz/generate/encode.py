@@ -173,7 +173,7 @@ def _body(case: Case, markers: _Markers) -> tuple[Body | None, str | None]:
     value = case.values["body"]
     if isinstance(value, Verbatim):
         return RawBody(value.content), value.content_type
-    content = case.content or case.operation.inputs.bodies[0]
+    content = case.content or (*case.operation.inputs.bodies, case.operation.inputs.any_json)[0]
     kind, media_type = body_kind(content), sent_type(content.media_type, content.schema)
     if isinstance(value, bytes):
         return RawBody(value), media_type

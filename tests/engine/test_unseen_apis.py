@@ -6,7 +6,10 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from tests.harness import fuzz, replays
+from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.scenario.model import JsonBody
+from tests.harness import api_of, fuzz, replays
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
 
 
@@ -280,6 +283,13 @@ def test_a_switch_that_a_post_sets_is_put_back(disposable):
     service.on("POST /maintenance", lambda call: state.update(enabled=call.body["enabled"]), body=body)
     result = fuzz(service.document, service, phases="reach", disposable=disposable)
     assert (len(result.run.reached), state) == (2, {"enabled": False})
+
+
+def test_a_body_that_shrinking_adds_where_the_document_has_none_is_sent_as_json():
+    service = Service()
+    service.on("POST /likes", lambda call: {})
+    operation = api_of(service.document).operations[0]
+    assert to_step(Case(operation, {"body": {"name": "a"}})).body == JsonBody({"name": "a"})
 
 
 def test_a_415_leads_to_other_media_types():
