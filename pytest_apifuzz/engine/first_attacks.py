@@ -21,8 +21,9 @@ from pytest_apifuzz.knowledge.crash_hints import CrashHints
 from pytest_apifuzz.knowledge.routes import destroys, positions, shape
 from pytest_apifuzz.model.case import Case, Change, Pointer
 
-_ATTACKS, _LOOKED_AT = 6, 60
-_SHARE_OF_TIME = 0.15
+_ATTACKS, _MOST_ATTACKS, _LOOKED_AT = 6, 24, 60
+_SHARE_OF_TIME, _AT_THE_START = 0.15, 0.04
+"""Of the time that has passed, and of the whole budget."""
 _QUICK = 0.1
 
 
@@ -33,18 +34,22 @@ class FirstAttacks:
         self._began, self._seconds = time.monotonic(), 0.0
 
     def send(self, base: Case, fixed: Sequence[Pointer], resources: Resources) -> None:
-        """Only on prerequisites that exist. A crash is kept, to be looked into later."""
+        """Only where the set-up is quick. A crash is kept, to be looked into later."""
         started, is_slow = time.monotonic(), resources.usual_seconds(base) > _QUICK
-        if self._seconds > _SHARE_OF_TIME * (started - self._began):
+        allowed = _SHARE_OF_TIME * (started - self._began)
+        allowed = max(allowed, _AT_THE_START * (self._judge.settings(base.operation).time or 0))
+        if self._seconds > allowed:
             return
+        # A read costs no set-up, so it gets more while there is time to spare.
+        count = _MOST_ATTACKS if base.operation.safe and self._seconds < allowed / 2 else _ATTACKS
         with suppress(DocumentDefect):
             changes = self._hints.first(islice(sweep(base, self._operators), _LOOKED_AT))
             # What is invalid is refused before the slow work begins.
             for change in islice(
-                (one for one in changes if (one.breaks_schema or not is_slow) and self._is_new(base, one)), _ATTACKS
+                (one for one in changes if (one.breaks_schema or not is_slow) and self._is_new(base, one)), count
             ):
                 case = apply(base, change)
-                if resources.lacks_any(case) or (destroys(base.operation) and change.pointer[0] != "path"):
+                if resources.setup_seconds(case) > _QUICK or (destroys(base.operation) and change.pointer[0] != "path"):
                     continue
                 if any(case.get(at) != base.get(at) for at in fixed) or asked_wait(case) > asked_wait(base):
                     continue
@@ -57,7 +62,7 @@ class FirstAttacks:
                     self._log.keep(replace(candidate, varied=case, change=change))
                 if played.response.seconds > 10 * _QUICK:
                     break
-        self._seconds += time.monotonic() - started
+        self._seconds += min(time.monotonic() - started, 3 * _QUICK)  # one that hangs must not cost the others theirs
 
     def _is_new(self, base: Case, change: Change) -> bool:
         """A parent's key is looked up by the same code in all operations beneath it, unless it has crashed that."""
