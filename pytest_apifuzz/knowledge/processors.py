@@ -16,6 +16,7 @@ from pytest_apifuzz.model.refs import LAST_SEGMENT, Played, Ref, Selector, list_
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.wire.transport import split_origin
 
+_LOCATION = Selector("location", ("Location",))
 _MAX_DEPTH = 5
 _MOST_ITEMS = 12
 _MAX_TEXT, _MAX_TOKEN = 300, 4000
@@ -66,12 +67,15 @@ def json_values(played: Played) -> Iterator[Offer]:
             isinstance(tree, str) and 0 < len(tree) <= (_MAX_TEXT if " " in tree else _MAX_TOKEN)
         ):
             selector = Selector("response", pointer, where)
-            yield _of_job(selector) if is_job else offer_at(selector)
+            offer = _of_job(selector) if is_job else offer_at(selector)
+            # What `Location` itself says needs no read of it.
+            yield replace(offer, selector=_LOCATION) if tree == located and len(pointer) == 1 else offer
             yield from (
                 _in_link(tree, selector, dig(answer, pointer[:-1]), played.exchange.request.base) if pointer else ()
             )
 
     answer = (played.exchange.settled or played.response).json
+    located = played.select(_LOCATION) if played.exchange.settled and played.response.status == 201 else None
     is_job = bool(played.exchange.settled) and not JOBS.isdisjoint(words(played.exchange.poll))
     is_job = is_job and JOBS.isdisjoint(noun(shape(played.case.operation)))
     return walk(answer, (), None)
@@ -119,7 +123,7 @@ def header_values(played: Played) -> Iterator[Offer]:
     if played.response.header("ETag"):
         yield Offer("If-Match", Selector("header", ("ETag",)))
     if played.response.header("Location") and not played.case.operation.safe:
-        yield Offer("id", Selector("location", ("Location",)))
+        yield Offer("id", _LOCATION)
 
 
 def chosen_values(played: Played) -> Iterator[Offer]:

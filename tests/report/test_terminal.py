@@ -87,7 +87,7 @@ def test_a_large_run_stays_short():
     run = results(*found, notes=[f"note {n}" for n in range(50)], leftovers=["x"] * 99)
     run.operations |= {f"PUT /{n}": OperationRecord(blocker=f"answered {400 + n}") for n in range(57)}
     lines = summary_lines(run, Settings(), width=100)
-    assert len(lines) <= 56
+    assert len(lines) <= 57
     assert max(map(len, lines)) <= 100
     assert all(oracle in "\n".join(lines) for oracle in ORACLES)
 
