@@ -57,6 +57,8 @@ class Played:
     number: int
     overlapped: bool = False
     """Other requests of ours may have been in flight with it."""
+    read_later: bool = False
+    """Its `Location` was read only because some request needed a value from there."""
 
     @property
     def response(self) -> Response:

@@ -36,7 +36,7 @@ class Variables:
         steps = [to_step(replace(p.case, values=map_leaves(p.case.values, partial(self.express, p)))) for p in chain]
         return [
             replace(step, save=self.saves[played], wait=CREATION_WAIT, poll=played.exchange.poll)
-            if played.exchange.settled
+            if played.exchange.settled and (not played.read_later or any(s.json for s in self.saves[played].values()))
             else replace(step, save=self.saves[played])
             for step, played in zip(steps, chain, strict=True)
         ]

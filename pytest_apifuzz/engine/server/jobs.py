@@ -37,7 +37,7 @@ class Jobs:
     def read_result(self, create: Played) -> None:
         """A 201 may give only a `Location`. That is read for the first of its kind, and for others when needed."""
         if create.response.status == 201 and not create.exchange.settled and create.response.header("Location"):
-            self.pending[create] = None
+            self.pending[create], create.read_later = None, True
             self.finish(create)
 
     def finish(self, write: Played) -> None:
