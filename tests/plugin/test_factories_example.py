@@ -28,8 +28,13 @@ def test_a_replay_takes_no_plain_value_in_place_of_a_factory(pytester):
 
 
 def test_without_its_fixtures_the_summary_says_what_to_give(pytester):
-    pytester.makeconftest("import billing\nbilling.users['t0ken'] = {}")
-    options = "--noconftest", "-p", "conftest", "--apifuzz-header=Authorization: Bearer t0ken", "--apifuzz-write=html"
+    pytester.makepyfile(one_user="from billing import app, users\nusers['t0ken'] = {}")
+    options = (
+        "--noconftest",
+        "--apifuzz-app=one_user:app",
+        "--apifuzz-header=Authorization: Bearer t0ken",
+        "--apifuzz-write=html",
+    )
     result = run(pytester, "--apifuzz", "--apifuzz-phases=reach", *options)
     result.stdout.fnmatch_lines(
         [
