@@ -23,6 +23,7 @@ from pytest_apifuzz.engine.parts import Parts
 from pytest_apifuzz.engine.plans import RunChecks
 from pytest_apifuzz.generate.plausible import BUILT_IN_PROVIDERS
 from pytest_apifuzz.generate.sweep import BUILT_IN_OPERATORS
+from pytest_apifuzz.guided.strategy import Guided
 from pytest_apifuzz.knowledge.processors import BUILT_IN_PROCESSORS
 from pytest_apifuzz.knowledge.sorters import BUILT_IN_SORTERS
 from pytest_apifuzz.oracles.responses import BUILT_IN_ORACLES
@@ -47,7 +48,8 @@ def built_in_parts() -> Parts:
             RunChecks("lists", share=1),
             Sequences(),
             StoredValues(),
-            Fuzz(),  # last, because it can use whatever budget the others leave
+            Fuzz(),  # late, because it can use whatever cases the others leave
+            Guided(),  # last, because it starts from what all the others have found
         ],
         value_providers=list(BUILT_IN_PROVIDERS),
         mutation_operators=list(BUILT_IN_OPERATORS),

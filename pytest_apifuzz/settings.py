@@ -30,14 +30,14 @@ from pytest_apifuzz.settings_files import read_settings_file as read_settings_fi
 from pytest_apifuzz.settings_files import relative_to as relative_to
 from pytest_apifuzz.spelling import nearest as nearest
 
-Phase = Literal["reach", "sweep", "fuzz", "sequences", "checks"]
+Phase = Literal["reach", "sweep", "fuzz", "sequences", "checks", "guided"]
 Access = Literal["owner", "privileged", "signed-in", "public"]
 LogLevel = Literal["debug", "info", "warning", "error"]
 DEFAULT_SETTLE = 2
 ORACLES = (
-    *("server-error", "no-response", "auth-ignored", "data-leak", "cross-user", "mass-assignment"),
+    *("server-error", "no-response", "auth-ignored", "data-leak", "injection", "cross-user", "mass-assignment"),
     *("race", "use-after-delete", "leaked-create", "refused-write", "side-effect", "wrong-parent", "not-idempotent"),
-    *("precondition-ignored", "paging", "filtering", "sorting", "broken-link", "lost-write"),
+    *("precondition-ignored", "paging", "filtering", "sorting", "broken-link", "lost-write", "query-growth"),
     *("invalid-accepted", "valid-refused"),
     *("response-schema", "response-format", "response-headers", "content-type", "undocumented-status"),
 )
@@ -291,6 +291,7 @@ class Settings(OperationSettings):
     allow_additive: bool = False
     known: _Path | None = None
     server_log: _Path | None = None
+    source: Repeated[_Path] = ()
     ignore: Repeated[IgnoreRule] = ()
     out: _Path = Path(".apifuzz")
     run_name: Annotated[str, AfterValidator(_file_name)] | None = None

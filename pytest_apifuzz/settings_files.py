@@ -13,7 +13,7 @@ from pytest_apifuzz.errors import UsageError, pasting_hint
 from pytest_apifuzz.spelling import nearest
 
 _PATH_KEYS = (
-    *("spec", "overlay", "replay", "baseline", "known", "server-log", "out", "ca-bundle"),
+    *("spec", "overlay", "replay", "baseline", "known", "server-log", "source", "out", "ca-bundle"),
     *("client-cert", "client-key", "client-certs", "other-client-cert", "other-client-key"),
 )
 _COMMAND_KEYS = ("auth-command", "other-auth-command")

@@ -60,6 +60,8 @@ def fuzz(
 ):
     """`only` names the operations that get an item, as `-k` would."""
     api, exchanges = api_of(document), []
+    if "source" not in options:  # Looking for the app's functions takes time, and those in tests/ would not count.
+        options.setdefault("phases", "reach,sweep,fuzz,sequences")
     with runner_on(target, api=api, isolated=bool(isolate), seed=seed, settle=settle, **options) as runner:
         settings = runner.settings
         runner.observers.append(exchanges.append)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 
 from pytest_apifuzz.baseline import OF_A_CHECK
 from pytest_apifuzz.baseline.loosening import is_about_now
 from pytest_apifuzz.baseline.runs import inputs_of, outer_lists
 from pytest_apifuzz.baseline.scripting import is_page
+from pytest_apifuzz.engine.findings.shrinking import differences
 from pytest_apifuzz.engine.server.settling import NO_CACHE
 from pytest_apifuzz.generate.fields import label_of
 from pytest_apifuzz.knowledge.refusals import gist
@@ -18,11 +19,12 @@ from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.lexicon import is_date, lists
 from pytest_apifuzz.lexicon.secret_names import looks_random
 from pytest_apifuzz.model.case import ABSENT, Case, Exact, Verbatim, leaves, spell
-from pytest_apifuzz.model.refs import Played, Ref, refs
+from pytest_apifuzz.model.refs import Played, Ref, ancestry, refs
 from pytest_apifuzz.spec.model import Operation
 
 _CHECKS = ("authentication", "cross-user", "mass-assignment", "lifecycle", "conflicts", "lists")
 _MOST_STEPS, _MOST_LIST_READS, _MOST_REFUSALS, _LONGEST_BODY = 30, 30, 8, 3000
+_MOST_NAMED = 3
 Chain = list[Played]
 
 
@@ -80,8 +82,31 @@ def _what_differs(case: Case, base: Case) -> str:
     at, leaf = next(((at, leaf) for at, leaf in leaves(case.values) if leaf != base.get(at)), (("body",), ABSENT))
     if isinstance(leaf, Verbatim):
         return f"the body is {leaf.content[:20]!r}, sent as {leaf.content_type or 'no media type'}"
+    return f"{label_of(at)} is {'unusual' if leaf is ABSENT else _shown(leaf)}"
+
+
+def differences_in(case: Case, usual: Callable[[Operation], Case | None]) -> str:
+    """How it differs from its operation's usual request. The words are the same in every recording."""
+    said = []
+    for step in case, *reversed(ancestry(case)):
+        base = usual(step.operation) or step
+        edits = [edit for edit in differences(base.values, step.values) if not isinstance(edit.value, Ref)]
+        of_step = f" in {step.operation.label}" * (step is not case)
+        said += [f"{label_of(edit.pointer)}{of_step} is {_shown(edit.value)}" for edit in edits]
+    said += [f"after {step.operation.label}" for step in case.after[-1:]]
+    said += [f"sent as {case.identity}"] * (case.identity != "user")
+    more = f", and {len(said) - _MOST_NAMED} more" * (len(said) > _MOST_NAMED)
+    return ", ".join(said[:_MOST_NAMED]) + more or "the usual request"
+
+
+def is_repeatable(played: Played) -> bool:
+    is_small = len(played.exchange.request.body) + len(played.exchange.request.target) < 2 * _LONGEST_BODY
+    return is_small and not any(_is_of_this_run(one) or _follows_a_page(one) for one in played.chain())
+
+
+def _shown(leaf: object) -> str:
     shown = leaf.text if isinstance(leaf, Exact) else json.dumps(leaf) if isinstance(leaf, str | int | float) else ""
-    return f"{label_of(at)} is {shown if 0 < len(shown) < 30 else 'unusual'}"
+    return "left out" if leaf is ABSENT else shown if 0 < len(shown) < 30 else "unusual"
 
 
 def _with_needs(sent: Sequence[Played]) -> Chain:

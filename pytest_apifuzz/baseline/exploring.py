@@ -11,7 +11,7 @@ from functools import partial, reduce
 from itertools import islice
 
 from pytest_apifuzz.baseline import SMALLEST, variants
-from pytest_apifuzz.baseline.captures import Captures
+from pytest_apifuzz.baseline.captures import Captures, differences_in, is_repeatable
 from pytest_apifuzz.baseline.collecting import Collector, some
 from pytest_apifuzz.baseline.model import USERS, RecordedScenario
 from pytest_apifuzz.baseline.runs import name_at
@@ -29,6 +29,7 @@ from pytest_apifuzz.scenario.model import Identity
 from pytest_apifuzz.spec.model import Operation
 
 _MOST_FIELDS, _MOST_VARIANTS, _MOST_PRELUDES, _MOST_DEPENDANTS = 24, 60, 3, 3
+_MOST_BRANCHES = 80
 _MERGED = ("null", "empty", "limit", "telling", "left-out", "several-items")
 """Where a write accepts such a change to several fields, one request shows them all."""
 _MERGED_REFUSALS = ("wrong-type", "null")
@@ -86,6 +87,23 @@ class _Exploration:
         self._variants(full, base)
         if listing:
             listing.run(_MOST_FIELDS)
+        self._branches()
+
+    def _branches(self) -> None:
+        """What the guided search has found: a case for each branch, and for both sides of each limit."""
+        probe, leads, resource = self._probe, self._probe.memory.leads, self._resource
+        found = (*leads.limits[probe.operation], *leads.branches[probe.operation], *leads.steps[probe.operation])
+        for case in islice(dict.fromkeys(found), _MOST_BRANCHES):
+            about = (
+                [resource]
+                if resource.role == "create"
+                else [resource.made_by(made) for made in filter(None, [subject(case)]) if some(resource.create)]
+            )
+            played = None if any(step.watched for step in (case, *ancestry(case))) else self._collector.play([case])
+            if played and is_repeatable(played):
+                reads = [read for one in about if played.succeeded for read in self._reads(one, case)[:1]]
+                name = "a branch: " + differences_in(case, probe.best)
+                self._collector.send(name, [case, *reads]) if reads else self._collector.keep(name, played.chain())
 
     def _reads(self, resource: Resource, write: Case, *, widely: bool = False) -> list[Case]:
         """Those that show what the write did."""

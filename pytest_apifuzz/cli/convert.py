@@ -48,7 +48,7 @@ def command(settings: Settings, file: Path, to: Format) -> None:
 
         text = render(scenario, to, file.name.partition(".")[0])
     else:
-        scenario.require_in_turn(f"the format {to}")
+        scenario.require_plain_steps(f"the format {to}")
         located = replace(scenario, base=scenario.base or "http://localhost")
         exchanges = rehearse(located, {**settings.values, **settings.pinned})
         shown = redacted_exchanges(exchanges, redactor)

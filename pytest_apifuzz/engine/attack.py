@@ -31,6 +31,8 @@ class Attack:
         chosen = [s for s in strategies if phases & {s.phase, getattr(s, "also_in", None)}]
         if probe.base.identity == "throwaway":  # The others would read as the run's user what this one has written.
             chosen = [strategy for strategy in chosen if strategy.phase in ("reach", "sweep", "fuzz")]
+        if not probe.runner.watcher.is_on:
+            chosen = [strategy for strategy in chosen if strategy.phase != "guided"]
         self._turns = [
             _Turn(strategy, self._share(strategy), getattr(strategy, "divides", None))
             for strategy in chosen
@@ -46,13 +48,17 @@ class Attack:
         probe = self._probe
         for is_alone, group in groupby(self._turns, lambda turn: turn.divides is None):
             turns = list(group)
-            while (turns := [turn for turn in turns if not turn.budget]) and not self._budget.spent:
+            while (turns := [turn for turn in turns if not turn.budget]) and not self._is_over(turns[0]):
                 if others := () if is_alone else more_probes():
                     turns.sort(key=self._waits_for_the_sweep)
                 tasks = [partial(self._work_and_leave, other, turns) for other in others]
                 overlap.run([partial(self._work, probe, turns, overlaps=bool(others)), *tasks])
                 probe.inquiry.pursue_postponed()
         probe.finish()
+
+    def _is_over(self, turn: _Turn) -> bool:
+        """The guided search comes after fuzzing has used up the cases, and has its own."""
+        return self._budget.time.is_up if turn.strategy.phase == "guided" else self._budget.spent
 
     def _waits_for_the_sweep(self, turn: _Turn) -> bool:
         """A strategy that keeps one lane for long should start first. But a write's checks need its refusals."""
@@ -69,7 +75,7 @@ class Attack:
         """A strategy that does not divide goes to the lane that comes to it first."""
         for turn in turns:
             if turn.budget is None:
-                if self._budget.spent or probe.inquiry.has_postponed:
+                if self._is_over(turn) or probe.inquiry.has_postponed:
                     break
                 turn.budget = self._start(turn, overlaps=overlaps)
             elif not turn.divides:

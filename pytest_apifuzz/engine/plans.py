@@ -66,7 +66,9 @@ class RunChecks:
 
     def __call__(self, probe: Probe) -> None:
         mine = [check for check in probe.test.checks if getattr(check, "strategy", "lifecycle") == self.name]
-        for check in mine if probe.reached else ():
+        # A value from the app's code may be a password in all but name, so it shows nothing about who may do what.
+        is_unfair = self.also_in == "sweep" and probe.memory.leads.has_learned_values(probe.base)
+        for check in mine if probe.reached and not is_unfair else ():
             if not probe.settings.time:  # No check takes cases from another, or from the sweep.
                 probe.budget = Budget(probe.settings.cases, probe.budget.time)
             if probe.settings.checks(check.name) and not probe.exhausted:
@@ -91,12 +93,12 @@ def _run(check: Check, probe: Probe) -> None:
     for plan in [plans] if isinstance(plans, Plan) else plans or ():
         probe.memory.facts["planned", check.name] = True
         summary = plan.summary or (inspect.getdoc(check) or check.name).partition("\n")[0]
-        _try(plan, Fault(check.name, summary, plan.field or "", plan.field), probe)
+        try_plan(plan, Fault(check.name, summary, plan.field or "", plan.field), probe)
         if probe.exhausted:
             return
 
 
-def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
+def try_plan(plan: Plan, fault: Fault, probe: Probe, *, judges_answer: bool = True) -> None:
     case = sequence_of(plan.steps)
     operation, named = plan.blames or case.operation, {*plan.bug_if.steps(), *filter(None, [plan.attempt])}
     if not named <= {plan.steps[-1], *ancestry(case)}:
@@ -104,7 +106,7 @@ def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
     if not probe.inquiry.wants(operation, fault):
         return
     for step in (*ancestry(case), case):
-        if why := probe.test.env.runner.obstacle(step.copies, step.identity):
+        if why := probe.runner.obstacle(step.copies, step.identity):
             probe.note(f"{fault.oracle} is not checked: requests cannot be sent at once, because {why}")
             return
 
@@ -129,7 +131,7 @@ def _try(plan: Plan, fault: Fault, probe: Probe) -> None:
             cause = f"{case.operation.label}, whose answers are cached for long"
             probe.note(f"{fault.oracle} is not checked with {cause}; to wait for that, set `settle`")
             return
-        if played:
+        if played and judges_answer:
             probe.watch_sequence(played)
         if played and shows(played):
             needed = {earlier for step in named if isinstance(step, Case) for earlier in (step, *ancestry(step))}

@@ -83,10 +83,11 @@ class Probe:
         self.base = test.base
         """The smallest request that succeeded or, if `reached` is false, the one that got furthest."""
         self.reached = test.reached
-        self.test, self.memory, self.inquiry = test, memory, inquiry
+        self.test, self.memory, self.inquiry, self.runner = test, memory, inquiry, test.env.runner
         self.budget, self._origin, self._is_too_slow = Budget(), "setup", False
         self._resources, self._reacher = resources, reacher
         self.reach, self.prepared, self.fixed_places = reacher.reach, reacher.prepared, reacher.fixed_places
+        self.best, self.adopt = reacher.best, reacher.adopt
         self.tidy, self.leave, self.is_slow = resources.tidy, resources.leave, resources.is_slow
         self.fixed = self.fixed_places(self.base)
         self.reads = Reads(memory, reacher, self.prepare, hurried=test.time.hurried)

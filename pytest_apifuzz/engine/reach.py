@@ -170,6 +170,13 @@ class Reacher:
             if any(played.case.operation in need.producers for need in self._memory.graph.needs(operation)):
                 self._log.tried.remove((operation, effort))
 
+    def best(self, operation: Operation) -> Case | None:
+        """Its recipe, else the request that got furthest."""
+        if recipes := self._memory.recipes.get(operation):
+            return recipes[0]
+        furthest = self._log.furthest.get(operation)
+        return furthest.case if furthest and furthest.response.status != 401 else None
+
     def attack(self, base: Case, attacks: FirstAttacks) -> None:
         if not self._time.is_up:
             attacks.send(base, self.fixed_places(base), self._resources)

@@ -46,9 +46,10 @@ class Resource:
         self._probe, self._memory, self._made = probe, probe.memory, made
         self._request, self._fullest = request, fullest
         self.operation, self.role = request.operation, role
-        runner = probe.test.env.runner
+        runner = probe.runner
         self.users = {identity for identity in ("user", "other") if runner.credentials[identity]}
         """Those who have credentials."""
+        self._base_url = runner.transport.base
         self.url = None if runner.transport.in_process else runner.transport.base
         self.operations, self.note = probe.memory.routes.operations, probe.note
 
@@ -136,7 +137,7 @@ class Resource:
 
     def follow(self, link: Ref, url: str) -> Case:
         """A GET of a link that an answer gives. `url` is an example of it, which must lie on the target."""
-        base = self._probe.test.env.runner.transport.base
+        base = self._base_url
         path = below_base(url, base).partition("?")[0]
         reads = [op for op in self.operations if op.method == "GET" and op.route_pattern.fullmatch(path)]
         is_ours = re.match(rf"({re.escape(base)}|{re.escape(base_path(base))}(?!//))/", url)

@@ -11,6 +11,7 @@ from pytest_apifuzz.engine.blockers import Root
 from pytest_apifuzz.model.trigger import Trigger
 from pytest_apifuzz.scenario.model import Claim, Exchange, Scenario
 from pytest_apifuzz.scenario.runner import Runner
+from pytest_apifuzz.wire.messages import Site
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Finding:
     trigger: Trigger | None = None
     """For a crash."""
     shared: str = ""
+    """That of its fault."""
+    site: Site | None = None
     """That of its fault."""
 
 

@@ -31,6 +31,7 @@ from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.sender import Sender
 from pytest_apifuzz.errors import RunStopped
 from pytest_apifuzz.knowledge.graph import Graph
+from pytest_apifuzz.knowledge.leads import Leads
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys
 from pytest_apifuzz.knowledge.sorters import Progress
@@ -71,6 +72,7 @@ class Run:
         on_finding: Callable[[Finding], None] = lambda finding: None,
         explorer: Explorer | None = None,
         observers: Sequence[Callable[[Played], None]] = (),
+        leads: Leads | None = None,
     ) -> None:
         self._settings, self._parts, self._progress, self._on_finding = settings, parts, progress, on_finding
         until, overrun = math.inf if deadline is None else deadline, _OVERRUN * (settings.time or 0)
@@ -78,11 +80,11 @@ class Run:
         self._schedule = Schedule(selected, TimeLimit(until), processes)
         usable = [operation for operation in api.operations if not settings.bars(operation.method, operation.path)]
         graph = Graph(api, settings.qualifiable_names, usable)
-        self._memory = memory = Memory(graph, parts.value_providers, parts.response_processors)
+        self._memory = memory = Memory(graph, parts.value_providers, parts.response_processors, leads)
         self._testing: Operation | None = None
         self._sender = Sender(api, settings, memory, processes=processes, is_due=lambda op: op is self._testing)
         self._explorer = explorer
-        self._sender.observers += [*observers, *([explorer.notice] if explorer else [])]
+        self._sender.observers += [memory.leads.notice, *observers, *([explorer.notice] if explorer else [])]
         self._resources, self._judge = (
             Resources(self._sender, memory, timed=deadline is not None),
             Judge(settings, self._sender, parts.oracles),
@@ -108,7 +110,7 @@ class Run:
             raise self.stopped
         first, self._env, attacked, schedule = self._env is None, env, False, self._schedule
         try:
-            with self._health.using(env, self._deadline), self._investigator.item():
+            with self._health.using(env, self._deadline), self._investigator.item(), self._watching(env):
                 if self._settings.concurrency is None and (self._parts.are_extended or env.runner.adjusters):
                     self._health.overlap.keep_to(1)  # the user's own code may need the test's thread
                 if (
@@ -143,6 +145,16 @@ class Run:
             return Outcome(True, findings, tested=attacked and not disturbed)
         self.blockers[operation.label] = self._blocker(operation)
         return self._blocked(operation, findings)
+
+    @contextmanager
+    def _watching(self, env: Environment) -> Iterator[None]:
+        settings, watcher, leads = self._settings, env.runner.watcher, self._memory.leads
+        if not (env.in_process and "guided" in settings.phases and "guided" in (settings.strategy or ["guided"])):
+            yield
+            return
+        with watcher.watching(env.runner.transport):
+            self._schedule.favour(leads.changed(self._schedule.selected, watcher.functions()))
+            yield
 
     def _reach_pass(self) -> None:
         """A blocked operation gets another try, with more effort, once the others have had theirs."""
@@ -274,10 +286,7 @@ class Run:
         return Reacher(resources or self._resources, self._sender, self._memory, self._judge, self._log, time)
 
     def _best(self, operation: Operation) -> Case | None:
-        if recipes := self._memory.recipes.get(operation):
-            return recipes[0]
-        furthest = self._log.furthest.get(operation)
-        return furthest.case if furthest and furthest.response.status != 401 else None
+        return self._reacher(self._schedule.time).best(operation)
 
     def _follow_up(self, operation: Operation, time: TimeLimit) -> None:
         """Pursue what the search for a success met: of this operation, and of those with no test to come."""

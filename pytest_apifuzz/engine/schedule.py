@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pytest_apifuzz.engine.budget import TimeLimit
@@ -10,6 +10,7 @@ from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.spec.model import Operation
 
 _HURRIED_SECONDS = 1.0
+_CHANGED_WEIGHT = 4
 _LAST_WEIGHT = 4
 """In shares of the time: an operation that runs last has had no part of the reach pass."""
 
@@ -21,6 +22,11 @@ class Schedule:
         """Whether other workers use the server too."""
         self.waiting = {operation.label: operation for operation in selected}
         self._waiting_last = sum(map(runs_last, selected))
+        self._favoured: set[Operation] = set()
+
+    def favour(self, changed: Iterable[Operation]) -> None:
+        """Those that have changed since the last run get more of the time."""
+        self._favoured = {operation for operation in changed if operation.label in self.waiting}
 
     def strike(self, operation: Operation) -> None:
         if self.waiting.pop(operation.label, None):
@@ -32,7 +38,8 @@ class Schedule:
         to_come = max(len(self.selected) / self._processes - done, 1 + self.is_shared)
         if not (self.is_shared or runs_last(operation)):
             to_come += (_LAST_WEIGHT - 1) * self._waiting_last
-        return self._share(1 / to_come)
+        more = 0 if self.is_shared else _CHANGED_WEIGHT - 1
+        return self._share((1 + more * (operation in self._favoured)) / (to_come + more * len(self._favoured)))
 
     def even_share(self) -> TimeLimit:
         return self._share(1 / len(self.selected))

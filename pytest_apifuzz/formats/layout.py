@@ -166,6 +166,8 @@ class _Save(Table):
     json_: Annotated[Any, AfterValidator(_json_path)] = None
     header: str | None = None
     regex: Regex | None = None
+    inside: str | None = None
+    item: Annotated[int, Field(le=-1, strict=True)] = -1
 
     @rule(mode="before")
     @classmethod
@@ -178,7 +180,7 @@ class _Save(Table):
         return {"json": value}
 
     def save(self) -> model.Save:
-        return model.Save(self.json_, self.header, self.regex)
+        return model.Save(self.json_, self.header, self.regex, self.inside, self.item)
 
 
 class _Recorded(Table):
@@ -202,6 +204,7 @@ class StepTable(_Content):
     request: Annotated[Any, AfterValidator(_request)]
     as_: model.Identity = "user"
     at_once: Annotated[int, Field(ge=1, le=model.MOST_COPIES, strict=True)] = 1
+    watch: bool = False
     headers: Annotated[Any, AfterValidator(_headers)] = ()
     json_: Annotated[JsonValue, AfterValidator(_json)] = None
     form: Annotated[Any, AfterValidator(_pairs)] = None
@@ -231,7 +234,8 @@ class StepTable(_Content):
         saves = {name: save.save() for name, save in self.save.items()}
         recorded = self.recorded.response() if self.recorded else None
         sent = method, target, self.headers, self.body(), self.as_
-        return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once, self.poll)
+        watched = self.watch or any(save.inside for save in saves.values())
+        return model.Step(*sent, saves, self.wait, self.delay, recorded, self.timeout, self.at_once, self.poll, watched)
 
 
 class _Unique(Table):

@@ -40,7 +40,9 @@ def redacted_exchanges(exchanges: Sequence[Exchange], redactor: Redactor) -> tup
     numbers = _Numbers()
     requests = [redactor.request(seen.request, numbers) for seen in exchanges]
     return tuple(
-        replace(seen, request=request, response=redactor.response(seen.response, numbers.get), settled=None)
+        replace(
+            seen, request=request, response=redactor.response(seen.response, numbers.get), settled=None, inside=None
+        )
         for seen, request in zip(exchanges, requests, strict=True)
     )
 

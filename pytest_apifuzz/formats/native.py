@@ -34,7 +34,7 @@ from pytest_apifuzz.wire.messages import Response, is_json
 from pytest_apifuzz.wire.redaction import Redactor
 
 FORMAT = 2
-"""Format 2 has relations and `at_once`. A file without them is written as format 1, which any release reads."""
+"""Format 2 has relations, `at_once` and `watch`. Any other file is written as format 1, which any release reads."""
 RECORDED_BYTES = 8 * 1024
 _T = TypeVar("_T")
 _DEEPEST = 200
@@ -165,7 +165,7 @@ _Dumper.add_representer(OneLine, lambda dumper, data: dumper.represent_mapping("
 def dump(scenario: Scenario, redactor: Redactor, recorded_bytes: int | None = RECORDED_BYTES) -> str:
     """Requests are written as they are: they hold no configured credentials, and masking would break them."""
     scenario = redacted_scenario(scenario, redactor)
-    is_new = scenario.is_simultaneous or (scenario.claim and "bug_if" in scenario.claim.check)
+    is_new = scenario.is_simultaneous or scenario.is_watched or (scenario.claim and "bug_if" in scenario.claim.check)
     document: dict[str, Any] = {"apifuzz": FORMAT if is_new else 1}
     if scenario.base:
         document["base"] = scenario.base
@@ -210,7 +210,7 @@ def written_step(step: Step) -> dict[str, Any]:
     return {
         "request": f"{step.method} {write_text(step.target)}",
         **({} if step.identity == "user" else {"as": step.identity}),
-        **given(at_once=step.copies > 1 and step.copies, headers=_pairs(step.headers)),
+        **given(at_once=step.copies > 1 and step.copies, watch=step.watched, headers=_pairs(step.headers)),
         **_body(step.body),
         **given(save={name: _save(save) for name, save in step.save.items()}),
         **given(wait=step.wait, poll=step.poll, delay=step.delay),
@@ -258,6 +258,8 @@ def _content(content: Text | bytes) -> dict[str, str]:
 
 
 def _save(save: Save) -> Any:
+    if save.inside:
+        return OneLine(inside=save.inside, **given(item=save.item != -1 and save.item))
     path = save.json and write_text(save.json)
     if path and not (save.header or save.regex):
         return path

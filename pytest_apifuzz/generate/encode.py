@@ -31,6 +31,7 @@ from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import body_kind, form_fields, multipart_parts, sent_type, xml_document
 from pytest_apifuzz.wire.messages import essence
 from pytest_apifuzz.wire.styles import (
+    cookie_escape,
     cookie_pairs,
     header_text,
     json_of,
@@ -97,8 +98,11 @@ def to_step(case: Case) -> Step:
         raise Unsendable(f"a value has no form on the wire: {error}") from None
     if content_type:
         headers.append(("Content-Type", content_type))
-    headers += _undeclared_headers(case)
-    return Step(case.operation.method, target, tuple(headers), body, case.identity, copies=case.copies)
+    if accept := accept_header(case):
+        headers.append(("Accept", accept))
+    return Step(
+        case.operation.method, target, tuple(headers), body, case.identity, copies=case.copies, watched=case.watched
+    )
 
 
 def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Text]]]:
@@ -123,6 +127,11 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
             cookies += cookie_pairs(parameter, value)
         elif (text := header_text(parameter, value)) is not None:
             headers.append((parameter.name, markers.restore(text)))
+    query += [(percent_encode(name), percent_encode(text)) for name, text in _undeclared(case, "query", markers)]
+    cookies += [(name, cookie_escape(text)) for name, text in _undeclared(case, "cookie", markers)]
+    headers += [
+        (name, markers.restore(text)) for name, text in _undeclared(case, "header", markers) if name != "Accept"
+    ]
     if cookies:
         headers.append(("Cookie", markers.restore("; ".join(map("=".join, cookies)))))
     if (address := case.get(ADDRESS)) is not ABSENT:
@@ -133,14 +142,13 @@ def _parameters(case: Case, markers: _Markers) -> tuple[Text, list[tuple[str, Te
     return markers.restore(_path(case.operation, variables) + (f"?{query_text}" if query_text else "")), headers
 
 
-def _undeclared_headers(case: Case) -> Iterator[tuple[str, Text]]:
-    """Those of HTTP itself, such as `Accept` and `If-Match`."""
-    declared = {parameter.name for parameter in case.operation.inputs.parameters if parameter.location == "header"}
-    for name, value in case.values.get("header", {}).items():
-        if name not in declared and name != "Accept" and isinstance(value, str | Expr | Template):
-            yield name, value
-    if accept := accept_header(case):
-        yield "Accept", accept
+def _undeclared(case: Case, location: str, markers: _Markers) -> Iterator[tuple[str, str]]:
+    """The headers of HTTP itself, such as `If-Match`, and what the app reads although the document lacks it."""
+    inputs = case.operation.inputs
+    for name, value in case.values.get(location, {}).items():
+        is_declared = any(one.name == name and one.location == location for one in inputs.parameters)
+        if not is_declared and isinstance(value, str | int | float | Expr | Template):
+            yield name, text_of(markers.hide(value, inputs.any_json.schema))
 
 
 def _path(operation: Operation, variables: dict[str, str]) -> str:

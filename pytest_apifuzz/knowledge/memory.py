@@ -16,6 +16,7 @@ from pytest_apifuzz.knowledge.binding import Binder, PathValues
 from pytest_apifuzz.knowledge.crash_hints import CrashHints
 from pytest_apifuzz.knowledge.dictionary import Dictionary
 from pytest_apifuzz.knowledge.graph import Graph
+from pytest_apifuzz.knowledge.leads import Leads
 from pytest_apifuzz.knowledge.processors import ResponseProcessor
 from pytest_apifuzz.knowledge.rejected_fields import RejectedFields
 from pytest_apifuzz.knowledge.repairs import Repairs
@@ -29,10 +30,14 @@ from pytest_apifuzz.spec.model import Operation
 
 class Memory:
     def __init__(
-        self, graph: Graph, providers: Sequence[ValueProvider], processors: Sequence[ResponseProcessor]
+        self,
+        graph: Graph,
+        providers: Sequence[ValueProvider],
+        processors: Sequence[ResponseProcessor],
+        leads: Leads | None = None,
     ) -> None:
         self.graph, self.routes, self.providers = graph, graph.routes, providers
-        self._processors = processors
+        self._processors, self.leads = processors, leads or Leads()
         self._dictionary = Dictionary(graph.qualifiable)
         self.binder = Binder(self._dictionary, graph.routes, graph.qualifiable)
         self.repairs = Repairs(self.binder, providers)

@@ -67,6 +67,7 @@ THE_OTHERS = vocabulary("existing all other old missing previous first")
 
 # What a read shows
 
+FILES = vocabulary("file filename path folder directory dir name template document page key")
 SEARCHES = vocabulary("q query search keyword term")
 FIELD_SELECTORS = frozenset({"fields", "select", "omit", "mask", "projection", "columns", "attributes"})
 

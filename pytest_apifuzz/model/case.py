@@ -60,6 +60,8 @@ class Case:
     """Prerequisites that give no value."""
     identity: Identity = "user"
     copies: int = 1
+    watched: bool = False
+    """It needs an app in this process, because a later step or a relation asks what happened inside."""
 
     def get(self, pointer: Pointer) -> Any:
         return dig(self.values, pointer)

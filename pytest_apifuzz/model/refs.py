@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Literal
 from urllib.parse import unquote
 
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves, map_leaves
-from pytest_apifuzz.scenario.model import Exchange, Unique
+from pytest_apifuzz.scenario.model import Exchange, Unique, value_inside
 from pytest_apifuzz.spec.positions import child_of
 from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.messages import Response
@@ -23,16 +24,20 @@ LAST_SEGMENT = r"([^/?#]+)/?(?:[?#].*)?$"
 class Selector:
     """Where in an exchange a value is."""
 
-    source: Literal["request", "response", "header", "location", "parts"]
-    """`location` is the last segment of the URL in a header."""
+    source: Literal["request", "response", "header", "location", "parts", "inside"]
+    """`location` is the last segment of the URL in a header. `inside` is a value that the app worked with."""
     pointer: Pointer
-    """Into the case's values or the response's JSON; for a header, its name."""
+    """Into the case's values or the response's JSON; for a header, its name; inside, a name and a position."""
     where: tuple[str, Ref] | None = None
     """In place of the pointer's list position: the item whose named field has this value."""
     parts: tuple[Any, ...] = ()
     """For the source `parts`: one constant, or texts and other selectors that are joined into one text."""
     regex: str | None = None
     """Narrows a text to its first group."""
+
+    def parts_inside(self) -> list[Selector]:
+        """Those that take a value from inside the app, which may be one of its secrets."""
+        return [part for part in (self, *self.parts) if isinstance(part, Selector) and part.source == "inside"]
 
 
 @dataclass(frozen=True)
@@ -112,6 +117,10 @@ class Played:
             return ABSENT if ABSENT in parts else parts[0] if len(parts) == 1 else "".join(map(text_of, parts))
         if selector.source == "request":
             return self.sent.get(selector.pointer)
+        if selector.source == "inside":
+            with suppress(LookupError):
+                return value_inside(self.exchange, str(selector.pointer[0]), int(selector.pointer[1]))
+            return ABSENT
         for response in filter(None, (self.exchange.settled, self.response)):
             value = self._from(response, selector)
             if value is not ABSENT and value is not None:
@@ -226,4 +235,4 @@ def fingerprint(case: Case) -> object:
 
     values = {key: value for key, value in case.values.items() if value != {} or key == "body"}
     media_type = case.content and case.content.media_type
-    return case.operation, frozen(values), media_type, case.after, case.identity, case.copies
+    return case.operation, frozen(values), media_type, case.after, case.identity, case.copies, case.watched

@@ -12,6 +12,7 @@ from pytest_apifuzz.model.case import Case, Pointer
 from pytest_apifuzz.oracles.validity import Judgement, judge
 from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.settings import OperationSettings
+from pytest_apifuzz.wire.messages import Site
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Fault:
     """A property of the body is not there."""
     shared: str = ""
     """Names what it has in common with faults of other operations, where that is not the signature."""
+    site: Site | None = None
+    """The line of the app's code that is at fault."""
 
 
 @dataclass

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from pytest_apifuzz.errors import UsageError
-from pytest_apifuzz.oracles import list_relations as list_relations  # Importing it makes its relations readable.
+from pytest_apifuzz.oracles import effect_relations as effect_relations  # Importing these makes them readable.
+from pytest_apifuzz.oracles import list_relations as list_relations
 from pytest_apifuzz.oracles.relations import holds, is_judged_by_relation, relation_of
 from pytest_apifuzz.oracles.responses import still_shows
 from pytest_apifuzz.scenario.model import Claim, Execution

@@ -75,6 +75,10 @@ class Configuration:
             return settings.model_copy(update={"run_name": os.path.join(settings.run_name or "", source.subfolder)})
         return settings
 
+    def must_repeat(self, source: Source) -> bool:
+        """Whether the run has to send what an earlier one like it sent."""
+        return self.records or any("seed" in layer for layer in (*self.files, source.keywords, self.options))
+
     def asks_to_fuzz(self) -> bool:
         named_file_has_spec = self._config.getoption("--apifuzz-config") and "spec" in self.files[-1]
         asked = self._config.getoption("--apifuzz") or "spec" in self.options
@@ -112,7 +116,7 @@ class Configuration:
         options = self._typed
         # With the document, mending the document is a mend too.
         shown = [("spec", None if source.test else options.get("spec")), ("url", url)]
-        shown += [("overlay", path) for path in options.get("overlay", ())]
+        shown += [(name, path) for name in ("overlay", "source") for path in options.get(name, ())]
         shown += [("config", self._config.getoption("--apifuzz-config"))]
         shown += [(name, options.get(name)) for name in _CONNECTION_OPTIONS]
         shown += [(name, _variable(f"apifuzz-{name}")) for name in _SECRET_OPTIONS if name in options]

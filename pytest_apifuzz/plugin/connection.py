@@ -15,6 +15,7 @@ from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import Settings, plain_values
 from pytest_apifuzz.spec.model import Api
 from pytest_apifuzz.spec.reader import load_api
+from pytest_apifuzz.watch.watcher import Watcher
 from pytest_apifuzz.wire.credentials import Credentials, Login, load_credentials
 from pytest_apifuzz.wire.loops import blocking
 from pytest_apifuzz.wire.oauth import OAuth
@@ -70,7 +71,7 @@ class Connection:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.redactor = Redactor()
+        self.redactor, self.watcher = Redactor(), Watcher(settings.source)
         learn_secret_values(self.redactor, dict(parse_qsl((settings.spec or "").partition("?")[2])))
         self._oauth = OAuth(settings, self.redactor)
         self._transport: Transport | None = None
@@ -99,7 +100,14 @@ class Connection:
         for values in fixtures.values, self.settings.pinned, *(table.values for table in tables):
             learn_secret_values(self.redactor, values)
         credentials = self._load(transport, fixtures, api, self._oauth.login(api, lambda: nullcontext(transport)))
-        return Runner(transport, credentials, self.settings, self.redactor, isolated=fixtures.isolate is not None)
+        return Runner(
+            transport,
+            credentials,
+            self.settings,
+            self.redactor,
+            isolated=fixtures.isolate is not None,
+            watcher=self.watcher,
+        )
 
     def close(self) -> None:
         transport, self._transport, self._loaded_for = self._transport, None, ()

@@ -19,10 +19,12 @@ from pytest_apifuzz.baseline.exploring import Explorer
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.results import Environment, Finding, Outcome
 from pytest_apifuzz.engine.run import Run
-from pytest_apifuzz.errors import DocumentDefect
+from pytest_apifuzz.errors import DocumentDefect, UsageError
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.formats.trace import TraceWriter
+from pytest_apifuzz.guided.cache import CACHE_FOLDER, Cache
 from pytest_apifuzz.knowledge.graph import Graph, to_dot
+from pytest_apifuzz.knowledge.leads import Leads
 from pytest_apifuzz.learned.learner import Learner
 from pytest_apifuzz.plugin.baseline_run import BaselineRecorder
 from pytest_apifuzz.plugin.connection import Fixtures
@@ -30,6 +32,7 @@ from pytest_apifuzz.plugin.group import Group
 from pytest_apifuzz.plugin.merging import MergedResults, ResultsUpdate
 from pytest_apifuzz.plugin.progress import ProgressPrinter
 from pytest_apifuzz.replay.player import play
+from pytest_apifuzz.report.code import CodeRecord
 from pytest_apifuzz.report.coverage import Coverage
 from pytest_apifuzz.report.failure import failure_text, headline
 from pytest_apifuzz.report.outputs import TRACE_FILE
@@ -37,7 +40,7 @@ from pytest_apifuzz.report.recorder import Recorder
 from pytest_apifuzz.report.records import FindingRecord, OperationRecord, Results, RootRecord
 from pytest_apifuzz.report.text import printable, shorten, shown_path
 from pytest_apifuzz.report.triage import Triage
-from pytest_apifuzz.report.writers import write_replays
+from pytest_apifuzz.report.writers import prepare_folder, write_atomically, write_replays
 from pytest_apifuzz.scenario.factories import Factory
 from pytest_apifuzz.scenario.runner import Observer, Runner
 from pytest_apifuzz.spec.model import Operation
@@ -81,6 +84,7 @@ class DocumentRun:
         self._runs: dict[str, Run] = {}
         """One for each variant of a parametrized test, which may have another server or user."""
         self._run: Run
+        self._cache, self._leads = Cache(self._api, self._settings.folder / CACHE_FOLDER), dict[str, Leads]()
         self._baseline = (Explorer(), BaselineRecorder(group)) if records else None
         self._found: dict[tuple[str, Operation], list[Finding]] = {}
         """By item. The engine reports a finding once, but an item that a plugin runs again must fail again."""
@@ -162,11 +166,22 @@ class DocumentRun:
                 news.merge(Results(operations=records, notes=list(map(text, run.notes)), leftovers=left))
             if clean_up and self._learner:
                 news.learned = self._learner.learned(runs, [operation for _, operation in self._found])
+            if clean_up:
+                self._note_code(news)
             if clean_up and self._server_log:
                 news.notes += self._server_log.notes()
             if clean_up and self._settings.write_passing:
                 news.passing = [native.dump(scenario, self._redactor) for scenario in self._run.passing()]
             self._publish()
+
+    def _note_code(self, news: Results) -> None:
+        watcher = self._group.connection.watcher
+        for leads in self._leads.values() if watcher.was_on else ():
+            news.code.merge(CodeRecord.of(watcher, leads.undocumented, self._redactor.text))
+            with suppress(UsageError):  # It would only have saved time.
+                for path, text in self._cache.files(leads, self._redactor.holds_secret) if watcher.reached else ():
+                    prepare_folder(self._settings.out)
+                    write_atomically(path, text)
 
     def _shown(self, outcome: Outcome) -> OperationRecord:
         def safe(text: str) -> str:
@@ -181,6 +196,8 @@ class DocumentRun:
         return record
 
     def _new_run(self, variant: str) -> Run:
+        group = self._group
+        may_remember = "guided" in self._settings.phases and not group.configuration.must_repeat(group.source)
         return Run(
             self._api,
             self._settings,
@@ -192,6 +209,7 @@ class DocumentRun:
             on_finding=self._record,
             explorer=self._baseline and self._baseline[0],
             observers=[self._learner.notice] if self._learner else [],
+            leads=self._leads.setdefault(variant, self._cache.leads(self._selected) if may_remember else Leads()),
         )
 
     def _publish(self) -> None:

@@ -111,10 +111,10 @@ def _as_example(finding: FindingRecord) -> tuple[object, ...]:
 
 def site_of(finding: FindingRecord) -> Site | None:
     crash = finding.exchanges[-1].response.crash
-    if crash is None or crash.where is None:
+    if (site := crash.where if crash else finding.site) is None:
         return None
-    file = Path(crash.where.file)
-    return replace(crash.where, file=Path(shown_path(file)).as_posix()) if file.is_absolute() else crash.where
+    file = Path(site.file)
+    return replace(site, file=Path(shown_path(file)).as_posix()) if file.is_absolute() else site
 
 
 def _few(words: list[str], separator: str) -> str:

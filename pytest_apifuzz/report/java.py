@@ -32,7 +32,7 @@ def class_name(name: str) -> str:
 
 def render(scenario: Scenario, flavor: Flavor, name: str) -> str:
     """Raises `Unsendable` for a scenario that this client cannot send."""
-    scenario.require_in_turn("a Java test")
+    scenario.require_plain_steps("a Java test")
     saved = [variable for step in scenario.steps for variable in step.save]
     source = _Source(flavor, list(dict.fromkeys([*scenario.variables, *saved])))
     lines = [f"Object {source.names[key]} = {_initial(value)};" for key, value in scenario.variables.items()]

@@ -39,6 +39,8 @@ def render(results: Results, folder: Path) -> str:
     others = [f"{cause.state}: {_code(cause.title)} in {_code(cause.reach)}" for cause in causes[len(new) :]]
     notes = [*(f"Known bug mended: {_code(Path(path).name)}" for path in results.mended), *map(_code, results.notes)]
     text += _list("What the recording lacks", [*map(_code, sorted(results.unrecorded))])
+    text += f"The requests ran {code} of the app's code.\n\n" if (code := results.code.counts()) else ""
+    text += "".join(_list(title.capitalize(), [*map(_code, lines)]) for title, lines in results.code.lists().items())
     return (text + _list("Causes that do not fail the run", others) + _list("Notes", notes)).rstrip() + "\n"
 
 

@@ -73,7 +73,7 @@ def _restler(results: Results, settings: Settings) -> Files:
     bugs, left_out = [], ""
     for finding in results.reported:
         try:
-            finding.scenario.require_in_turn("RESTler")
+            finding.scenario.require_plain_steps("RESTler")
             bugs.append((finding.scenario, finding.exchanges, finding.reproduced))
         except Unsendable as error:
             left_out += f"{finding.name}: {error}\n"

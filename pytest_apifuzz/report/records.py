@@ -20,10 +20,12 @@ from pytest_apifuzz.formats.curl_script import curl_script
 from pytest_apifuzz.formats.markers import redacted_exchanges
 from pytest_apifuzz.learned.records import Learned
 from pytest_apifuzz.report.changes import BaselineRecord, ChangeRecord
+from pytest_apifuzz.report.code import CodeRecord
 from pytest_apifuzz.report.evidence import evidence
 from pytest_apifuzz.report.identity import BugIdentity
 from pytest_apifuzz.scenario.model import Exchange, Scenario
 from pytest_apifuzz.settings import CRASHES, ORACLES
+from pytest_apifuzz.wire.messages import Site
 
 if TYPE_CHECKING:
     from pytest_apifuzz.engine.results import Finding
@@ -37,7 +39,11 @@ _DOCUMENT_GAPS = ORACLES.index("response-schema")
 
 def redacted(seen: Exchange, redactor: Redactor) -> Exchange:
     return replace(
-        seen, request=redactor.request(seen.request), response=redactor.response(seen.response), settled=None
+        seen,
+        request=redactor.request(seen.request),
+        response=redactor.response(seen.response),
+        settled=None,
+        inside=None,
     )
 
 
@@ -68,6 +74,8 @@ class FindingRecord:
     """The number of that request, if reads follow it."""
     evidence: dict[int, list[str]] = dataclasses.field(default_factory=dict)
     """What a check has compared, by the number of the request."""
+    site: Site | None = None
+    """The line at fault, for a finding that is no crash."""
 
     @classmethod
     def of(
@@ -96,6 +104,7 @@ class FindingRecord:
             exchanges=exchanges,
             replay=native.dump(replace(finding.scenario, claim=identity.put_in(claim)), redactor),
             identity=identity,
+            site=finding.site,
             curl=_curl(finding, exchanges[-1], redactor, live, values) if live else None,
             state="new" if finding.reproduced or claim.oracle in CRASHES else "unconfirmed",
         )
@@ -227,6 +236,7 @@ class Results:
     record_command: tuple[str, ...] = ()
     learned: Learned = field(default_factory=Learned)
     """Only if an overlay is to be written."""
+    code: CodeRecord = field(default_factory=CodeRecord)
 
     @property
     def only_compares(self) -> bool:
@@ -255,6 +265,7 @@ class Results:
         self.record_command = self.record_command or other.record_command
         self.baseline |= other.baseline
         self.learned.merge(other.learned)
+        self.code.merge(other.code)
         self.changes += other.changes
         self.requests += other.requests
         self.coerced += other.coerced

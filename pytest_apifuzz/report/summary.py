@@ -107,6 +107,13 @@ def _coverage(results: Results) -> Iterator[str]:
     yield "  sent:      " + shares("covered", "paths", "operations", "parameters", "values")
     yield "  succeeded: " + shares("succeeded", "paths", "operations", "parameters", "values")
     yield "  answered:  " + shares("covered", "statuses")
+    if code := results.code.counts():
+        yield f"  ran:       {code}"
+        for title, lines in results.code.lists().items():
+            yield f"  {title}" + f" ({len(lines):,}; report.json has all)" * bool(lines[_EXAMPLES:]) + ":"
+            yield from (f"    {line}" for line in lines[:_EXAMPLES])
+    elif results.code.was_watched:
+        yield "  ran:       none of the project's own code; name the app's folder with --apifuzz-source to guide the search"
 
 
 def _advice(results: Results, settings: Settings) -> Iterator[str]:

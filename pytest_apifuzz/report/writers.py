@@ -163,6 +163,7 @@ def report(results: Results, settings: Settings) -> dict[str, Any]:
             }
             for name, levels in measures(results).items()
         },
+        "code": results.code.as_json(),
         "access": {"operations": access_table(results), "rules_to_paste": rules_to_paste(results)},
         "changes": [_change(cause) for cause in by_cause(results.changes)],
         "baseline": {

@@ -111,6 +111,10 @@ class Save:
     header: str | None = None
     regex: str | None = None
     """Narrows the header, or else the body, to the first group."""
+    inside: str | None = None
+    """In place of the response: an expression in the code of an app in this process, as `Test.name_of` gives it."""
+    item: int = -1
+    """Which of that expression's values, counted from the end."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,8 @@ class Step:
     """How many are sent at the same moment. A copy that succeeded, if there is one, gives the step's answer."""
     poll: str = ""
     """What `wait` asks if no header says: an address relative to the request's, such as `../jobs/{$.job.id}`."""
+    watched: bool = False
+    """What the app does with it is noted, so the app must run in this process."""
 
     @property
     def media_type(self) -> str:
@@ -185,8 +191,14 @@ class Scenario:
         """Whether a step is sent several times at once."""
         return any(step.copies > 1 for step in self.steps)
 
-    def require_in_turn(self, writer: str) -> None:
-        """For a format that has no way to send copies at once. Raises `Unsendable`."""
+    @property
+    def is_watched(self) -> bool:
+        return any(step.watched for step in self.steps)
+
+    def require_plain_steps(self, writer: str) -> None:
+        """For a format that can neither send copies at once nor look inside the app. Raises `Unsendable`."""
+        if self.is_watched:
+            raise Unsendable(f"a step needs to look inside the app, which {writer} cannot do")
         if self.is_simultaneous:
             raise Unsendable(f"a step sends several requests at once, which {writer} cannot do")
 
@@ -215,6 +227,16 @@ class Exchange:
     """If it is one of several copies: the status of each."""
     poll: str = ""
     """As in `Step`."""
+    inside: Any = field(default=None, compare=False, repr=False)
+    """An `Inside`, if the app was watched. It is taken out before an exchange is shown or stored."""
+
+
+def value_inside(exchange: Exchange, name: str, item: int) -> Any:
+    """Raises `LookupError`."""
+    values = exchange.inside.values(name) if exchange.inside else []
+    if not -len(values) <= item < len(values) or type(values[item]) not in (str, int, float):
+        raise LookupError(f"the app's code gave no value for `{name}`")
+    return values[item]
 
 
 @dataclass(frozen=True)

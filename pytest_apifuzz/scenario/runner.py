@@ -17,10 +17,22 @@ from pytest_apifuzz.scenario.computed import names_needed
 from pytest_apifuzz.scenario.factories import lack_of_factory, value_of
 from pytest_apifuzz.scenario.fill import extract, fill
 from pytest_apifuzz.scenario.guards import Guard
-from pytest_apifuzz.scenario.model import Configured, Exchange, Execution, Identity, Save, Scenario, Step, Unique
+from pytest_apifuzz.scenario.model import (
+    Configured,
+    Exchange,
+    Execution,
+    Identity,
+    Save,
+    Scenario,
+    Step,
+    Unique,
+    value_inside,
+)
 from pytest_apifuzz.scenario.pacing import Retries, rate_limiter
 from pytest_apifuzz.scenario.polling import settle
 from pytest_apifuzz.settings import Settings
+from pytest_apifuzz.watch.model import Inside
+from pytest_apifuzz.watch.watcher import Watcher
 from pytest_apifuzz.wire import interrupts, lanes, loops
 from pytest_apifuzz.wire.credentials import Credentials
 from pytest_apifuzz.wire.messages import Request, Response
@@ -36,6 +48,8 @@ Adjuster = Callable[[Request], Request]
 _NONE: Mapping[str, Any] = MappingProxyType({})
 _SHORTEST_TIMEOUT = 0.25
 _FUTILE_REFRESHES = 2
+_NO_TESTS = ("setup", "cleanup", "poll", "replay")
+"""The origins of the requests whose branches do not count."""
 
 
 class Runner:
@@ -51,11 +65,13 @@ class Runner:
         adjusters: Iterable[Adjuster] = (),
         retries: bool = True,
         isolated: bool = False,
+        watcher: Watcher | None = None,
     ) -> None:
         """If `isolated`, all requests share a transaction."""
         self.transport, self.credentials, self.settings, self.redactor = transport, credentials, settings, redactor
         self.guards, self.observers, self.adjusters = list(guards), list(observers), list(adjusters)
         self.requests, self._isolated = 0, isolated
+        self.watcher = watcher or Watcher(settings.source)
         self.deadline: float | None = None
         """By `time.monotonic()`. Time-outs, polls and pauses are cut so as not to pass it."""
         self.is_worth_waiting: Callable[[str | None, float], bool] = lambda operation, seconds: True
@@ -86,6 +102,12 @@ class Runner:
             self._database_obstacle = self._database_obstacle or sqlalchemy_obstacle()
         return self.transport.channel.obstacle() or self._database_obstacle
 
+    def _why_not(self, step: Step) -> str | None:
+        if step.watched and not self.transport.in_process:
+            return "a step needs to look inside the app, so the app must run in process and not as a live server"
+        why = self.obstacle(step.copies, step.identity)
+        return why and f"{step.copies} requests cannot be sent at once, because {why}"
+
     def send(self, step: Step, variables: Mapping[str, Any] = _NONE, **details: Any) -> Exchange:
         """The first of `send_copies`."""
         return self.send_copies(step, variables, **details)[0]
@@ -105,8 +127,8 @@ class Runner:
 
         The lowest status comes first. `guard` judges only this step, after the runner's own guards.
         """
-        if why := self.obstacle(step.copies, step.identity):
-            raise Unsendable(_not_at_once(step, why))
+        if why := self._why_not(step):
+            raise Unsendable(why)
         logs_in = any(not isinstance(text, str) for _, text in step.headers)
         if step.identity == "throwaway" and not (self.credentials["throwaway"] or logs_in or origin != "replay"):
             raise Unsendable("a step is sent as a throwaway user, which needs the apifuzz_new_user fixture")
@@ -151,8 +173,8 @@ class Runner:
         if lacking := _first_lacking(scenario.steps, missing):
             return Execution((), variables, lacking)
         for step in scenario.steps:  # Set-up would be in vain.
-            if why := self.obstacle(step.copies, step.identity):
-                return Execution((), variables, _not_at_once(step, why))
+            if why := self._why_not(step):
+                return Execution((), variables, why)
         exchanges: list[Exchange] = []
         self.credentials["throwaway"].discard()
         sequence = str(uuid.uuid4())
@@ -168,6 +190,8 @@ class Runner:
                 try:
                     variables[name] = saved_value(save, exchange, variables)
                     missing.pop(name, None)
+                    if save.inside:
+                        self.redactor.hide(str(variables[name]))
                 except LookupError as error:
                     variables.pop(name, None)  # an older value would aim the next step at something else
                     answer = exchange.response.status or exchange.response.note
@@ -197,12 +221,14 @@ class Runner:
         while True:
             self._pace(len(requests))
             allowed, started = min(timeout, max(self._seconds_left(), _SHORTEST_TIMEOUT)), time.time()
-            grant, responses = credentials.grant, self.transport.send_all(requests, credentials, allowed)
+            grant, (responses, inside) = credentials.grant, self._send_all(requests, step, origin, allowed)
             self.requests += len(requests)
             exchanges = []
             for request, response in zip(requests, responses, strict=True):
                 self.redactor.observe(request, response)
-                exchanges.append(Exchange(request, response, identity, operation, origin, sequence, started))
+                exchanges.append(
+                    Exchange(request, response, identity, operation, origin, sequence, started, inside=inside)
+                )
             exchanges = _as_copies(exchanges) if len(exchanges) > 1 else exchanges
             response = exchanges[0].response
             if response.failure and allowed < timeout and response.seconds >= allowed * 0.9:
@@ -225,6 +251,16 @@ class Runner:
             if pause is None or not self.is_worth_waiting(operation, pause) or not self.pause(pause):
                 return exchanges
             retried += 1
+
+    def _send_all(
+        self, requests: list[Request], step: Step, origin: str, timeout: float
+    ) -> tuple[list[Response], Inside | None]:
+        credentials, watcher = self.credentials[step.identity], self.watcher
+        if not (watcher.is_on or step.watched):
+            return self.transport.send_all(requests, credentials, timeout), None
+        counts = origin not in _NO_TESTS
+        with watcher.watching(self.transport, closely=step.watched), watcher.request(counts=counts) as inside:
+            return self.transport.send_all(requests, credentials, timeout), inside
 
     def _pace(self, requests: int) -> None:
         for _ in range(requests if self.settings.rate_limit else 0):
@@ -254,6 +290,8 @@ class Runner:
 
 def saved_value(save: Save, exchange: Exchange, variables: Mapping[str, Any]) -> Any:
     """From the settled resource if it has the value, else from the answer itself. Raises `LookupError`."""
+    if save.inside:
+        return value_inside(exchange, save.inside, save.item)
     try:
         return extract(save, exchange.settled or exchange.response, variables)
     except LookupError:
@@ -264,10 +302,6 @@ def _as_copies(exchanges: list[Exchange]) -> list[Exchange]:
     statuses = tuple(sorted(exchange.response.status for exchange in exchanges))
     ranked = sorted(exchanges, key=lambda exchange: exchange.response.status or math.inf)
     return [replace(exchange, statuses=statuses) for exchange in ranked]
-
-
-def _not_at_once(step: Step, why: str) -> str:
-    return f"{step.copies} requests cannot be sent at once, because {why}"
 
 
 def _first_lacking(steps: Iterable[Step], missing: Mapping[str, str]) -> str | None:

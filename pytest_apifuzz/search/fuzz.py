@@ -40,7 +40,7 @@ class Fuzz:
         spoiling = {c.pointer[:2] for c in changes if probe.memory.rejected_fields.spoils(probe.operation, c.pointer)}
         spoiling = {pointer for pointer in spoiling if probe.base.get(pointer) is ABSENT}
         changes = [change for change in changes if change.pointer[:2] not in spoiling] or changes
-        redactor, repeats, dice = probe.test.env.runner.redactor, 0, probe.shared("dice", lambda: Random(probe.seed))
+        redactor, repeats, dice = probe.runner.redactor, 0, probe.shared("dice", lambda: Random(probe.seed))
         choices = [change for change in changes if change.operator == "choice"]
         pairings = probe.shared("pairings", lambda: islice(_pairings(choices, probe.base, dice), _MOST_PAIRINGS))
         for picked in () if probe.test.time.hurried else pairings:

@@ -42,6 +42,7 @@ class Redactor:
         self._lasting: set[str] = set()
         self._passing: deque[str] = deque(maxlen=200)
         self._words: set[str] = set()
+        self._short: set[str] = set()
         self._issued = IssuedSecrets()
         self._documented: DocumentedSecrets | None = None
 
@@ -59,6 +60,13 @@ class Redactor:
             elif len(part) > 3 and not passing:
                 # A password like "admin" is also a route or a field, so requests must keep the word.
                 self._words.add(part)
+
+    def hide(self, secret: str) -> None:
+        """For a value from inside the app. Even a short one is masked, wherever it stands as a word of its own."""
+        if _ORDINARY.fullmatch(secret) or secret.isdecimal():
+            self._short |= {secret} if len(secret) > 2 else set()
+        else:
+            self._lasting.update(_spellings(secret))
 
     def observe(self, request: Request, response: Response) -> None:
         """Learn what the server issues in this answer. What the request held before is ours, and no secret."""
@@ -101,6 +109,9 @@ class Redactor:
         found = [secret for secret in (*self._lasting, *self._passing) if secret in text]
         for secret in sorted(found, key=lambda secret: (-len(secret), secret)):
             text = text.replace(secret, MASK)
+        if short := [secret for secret in self._short if secret in text]:
+            matches = re.finditer(rf"(?<![\w.])({'|'.join(map(re.escape, short))})(?!\w|\.\d)", text)
+            return masked(text, [Found(*match.span(), match[0]) for match in matches])
         return text
 
     def text(self, text: str, label: Label = _no_label) -> str:
@@ -132,7 +143,7 @@ class Redactor:
         if not known:
             return self.configured(text)
         # An issued secret may be part of a configured one, which must not be left half readable.
-        return masked(text, [*known, *self._configured_in(text)], label)
+        return self.configured(masked(text, [*known, *self._configured_in(text)], label))
 
     def _configured_in(self, text: str) -> Iterator[Found]:
         for secret in *self._lasting, *self._passing:

@@ -31,6 +31,7 @@ def test_report_json_keeps_its_format(tmp_path):
     assert written["findings"][0].pop("cause") == cause["id"] != written["ignored"][0].pop("cause")
     assert [operation.pop("root") for operation in written["operations"]] == [None]
     assert written == json.loads(sample.read_text()) | {
+        "code": None,
         "verdict": None,
         "access": {"operations": {}, "rules_to_paste": []},
         "changes": [],

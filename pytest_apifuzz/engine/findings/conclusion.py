@@ -46,7 +46,9 @@ def finding_of(
     name = "-".join([*re.findall("[a-z0-9]+", f"{label[:70]} {fault.oracle}".lower()), ending[:6]])
     exchanges = tuple(step.exchange for step in played.chain())
     scenario = past_the_cache(script(played, claim)) if check.get("settle") else script(played, claim)
-    return Finding(name, claim, scenario, exchanges, changes, reproduced, fault.signature, trigger, fault.shared)
+    return Finding(
+        name, claim, scenario, exchanges, changes, reproduced, fault.signature, trigger, fault.shared, fault.site
+    )
 
 
 def _digest(*parts: str) -> str:
@@ -61,8 +63,14 @@ def _describe(edit: Change, original: Change | None) -> str:
     subject, value = f'"{spell(edit.pointer[1:])}"' if edit.pointer[1:] else "the body", edit.value
     if value is ABSENT:
         return f"{subject} is left out"
+    if isinstance(value, Ref) and (inside := value.selector.parts_inside()):
+        return f"{subject} has the app's own `{str(inside[0].pointer[0]).partition(' in: ')[0]}`"
     if isinstance(value, Ref):
         return f"{subject} comes from {value.case.operation.label}"
+    if isinstance(value, Unique) and 0 < len(value.prefix + value.suffix) < 40 and not value.suffix.isalpha():
+        ends = {"starts": value.prefix, "ends": value.suffix}
+        said = " and ".join(f"{end} with {json.dumps(text)}" for end, text in ends.items() if text)
+        return f"{subject} is a new value that {said}"
     if isinstance(value, Unique):
         return (
             f"{subject} has {len(str(value.new())):,} characters"

@@ -78,6 +78,8 @@ class Variables:
 
     def _save(self, producer: Played, selector: Selector) -> Save:
         pointer = selector.pointer
+        if selector.source == "inside":
+            return Save(inside=str(pointer[0]), item=int(pointer[1]))
         if selector.source != "response":
             regex = LAST_SEGMENT if selector.source == "location" else selector.regex
             return Save(header=str(pointer[0]), regex=regex)

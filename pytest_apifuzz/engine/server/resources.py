@@ -221,7 +221,7 @@ class Resources:
         needs = {}
         for needed in prerequisites(case):
             needs[needed] = live.get(needed) or self._perform(needed, live, "setup", sent, until)
-            if not needs[needed].succeeded and needed not in case.after:
+            if not needs[needed].succeeded and needed not in case.after and not needed.watched:
                 live.drop(needed)
                 raise Blocked(needs[needed])
             self._sender.jobs.finish(needs[needed])

@@ -40,6 +40,7 @@ from pytest_apifuzz.knowledge.scope import (
 )
 from pytest_apifuzz.lexicon import Words, likeness, words
 from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
+from pytest_apifuzz.lexicon.paths import DESTROYING, EVERYTHING
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.scenario.model import Configured, Made, Unique
@@ -71,6 +72,8 @@ class Evidence:
     """Whether this path names another record than the one which that create made and whose key it seemed to give."""
     is_due: Callable[[Operation], bool]
     """Whether the operation's own test is running."""
+    is_learned: Callable[[Any], bool] = lambda value: False
+    """Whether the value was found in the app's code or data. Then it is as likely to be in use as a listed one."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,8 @@ class SafetyGuard:
         """Raises `Forbidden`. Returns whether the request is a write that names nothing of the run's own."""
         operation, segments = case.operation, path.strip("/").split("/")
         if only_reads(operation):
+            if harm := self._to_learned(case, keyed_by_path=False):
+                self._permit(case, [harm], [])
             return False
         if takes_over_session(operation):
             raise Forbidden("it could end the run's own session")
@@ -130,7 +135,7 @@ class SafetyGuard:
         harms = [self._to_path(case, name) for name in foreign]
         harms += [self._to_key(case, pointer, leaf, place, keyed_by_path) for pointer, leaf, place in keys]
         harms += [] if keyed_by_path else [self._to_the_rest(case, finder, foreign, keyless)]
-        harms += [self._to_namesake(case, path)]
+        harms += [self._to_namesake(case, path), self._to_learned(case, keyed_by_path=keyed_by_path)]
         if found := [harm for harm in harms if harm]:
             self._permit(case, found, foreign)
         return keyless
@@ -173,6 +178,8 @@ class SafetyGuard:
             # A factory called `id` fills the keys of all collections, and makes a record in only one.
             is_clear = words(leaf.name.rpartition(".")[2]) != words(name) or self._scope.is_key_of_one_kind(name)
             return is_clear and not self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
+        if self._evidence.is_learned(leaf):
+            return False
         if is_fresh(leaf) or is_nobodys(operation, leaf):
             return True
         if is_far_fetched(operation, leaf):
@@ -206,8 +213,8 @@ class SafetyGuard:
         return _Harm(_NOT_OURS, places=[("path", name)])
 
     def _to_key(self, case: Case, pointer: Pointer, leaf: Any, place: KeyPlace, keyed_by_path: bool) -> _Harm | None:
-        operation = case.operation
-        if is_ours(leaf) or is_nobodys(operation, leaf):
+        operation, is_learned = case.operation, self._evidence.is_learned(leaf)
+        if is_ours(leaf) or (is_nobodys(operation, leaf) and not is_learned):
             return None
         is_action = not keyed_by_path and not self._scope.adds(operation)
         if not place.own:
@@ -220,7 +227,7 @@ class SafetyGuard:
                     is_at_risk or place.nested or (acts and keyed_by_path) or self._takes_ours(operation, pointer)
                 )
             may_exist = isinstance(leaf, Ref) or is_guess(operation, leaf) or self._evidence.is_listed(str(leaf))
-            if not (is_at_risk and may_exist):
+            if not (is_at_risk and (may_exist or is_learned)):
                 return None
         if is_account_kind(place.kind) and not keyed_by_path and (place.own or is_action):
             return _Harm("it could change an account that the run depends on", True, [pointer], place.kind)
@@ -256,6 +263,20 @@ class SafetyGuard:
             return _Harm(f"{what}, and the run's own account may be among it", True, finder.own_places(), kind)
         return _Harm(what, False, finder.own_places(), kind)
 
+    def _to_learned(self, case: Case, *, keyed_by_path: bool) -> _Harm | None:
+        """No document says what a name or a value from the app's code does, even in a read."""
+        for pointer, leaf in leaves(case.values):
+            learned = [text for text in (*pointer[1:], leaf) if type(text) is str and self._evidence.is_learned(text)]
+            said = {word for text in learned for word in words(text)}
+            is_wide = not EVERYTHING.isdisjoint(said) and not only_reads(case.operation)
+            destroys = not said.isdisjoint(DESTROYING | REMOVING)
+            if (is_wide and destroys) or ((is_wide or destroys) and not keyed_by_path):
+                return _Harm(f"its {label_of(pointer)} could remove what is there")
+            is_older = leaf in learned and not leaf.isdecimal() and self._evidence.is_listed(leaf)
+            if is_older and not only_reads(case.operation):
+                return _Harm(f"its {label_of(pointer)} names something that the run did not create")
+        return None
+
     def _to_namesake(self, case: Case, path: str) -> _Harm | None:
         operation, body = case.operation, case.get(("body",))
         taken = [pointer for pointer in self._upsert_keys.get(operation, ()) if _is_ordinary_text(case.get(pointer))]
@@ -266,7 +287,7 @@ class SafetyGuard:
 
     def _is_free(self, create: Operation, path: str, key: Any) -> bool:
         """A key that the document gives may be in use. One that was free once stays the run's own."""
-        if type(key) is not str or key not in documented(create):
+        if type(key) is not str or not (key in documented(create) or self._evidence.is_learned(key)):
             return True
         address = f"{path.rstrip('/')}/{quote(key, safe='')}"
         if address not in self._free and self._evidence.is_absent((*shape(create), "{}"), address):

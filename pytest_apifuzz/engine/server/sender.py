@@ -26,7 +26,7 @@ from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import Shape, only_asks
 from pytest_apifuzz.knowledge.scope import Scope, only_reads
 from pytest_apifuzz.model.case import ABSENT, ADDRESS, Case, Pointer, leaves, map_leaves
-from pytest_apifuzz.model.refs import Played, Ref
+from pytest_apifuzz.model.refs import Played, Ref, refs
 from pytest_apifuzz.scenario.factories import value_of
 from pytest_apifuzz.scenario.fill import below_base
 from pytest_apifuzz.scenario.guards import Guard
@@ -58,7 +58,7 @@ class Sender:
         """`processes` share the server. `is_due` says whether an operation's own test is running."""
         shared = processes > 1
         self._api, self._settings, self._routes, self._shared = api, settings, memory.routes, shared
-        self._scope = Scope(api.operations)
+        self._scope, self._leads = Scope(api.operations), memory.leads
         self._numbers = itertools.count()
         self.health = Health(Overlap(settings, processes))
         self.reached, self.overlap = self.health.reached, self.health.overlap
@@ -67,7 +67,13 @@ class Sender:
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
         self._keys = KeyCheck(memory.routes, self.health.look)
         evidence = Evidence(
-            memory.recipes, self._is_absent, self.older.holds, self.older.has_key, self._keys.names_another, is_due
+            memory.recipes,
+            self._is_absent,
+            self.older.holds,
+            self.older.has_key,
+            self._keys.names_another,
+            is_due,
+            memory.leads.is_learned,
         )
         self.safety = SafetyGuard(
             self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned
@@ -132,7 +138,7 @@ class Sender:
         routed = self._api.match(operation.method, path) if operation.path_names else operation
         if routed and routed is not operation and len(routed.path_names) < len(operation.path_names):
             raise Unsendable(f"this path belongs to {routed.label}")
-        keyless = self.safety.vouch(case, path, needs)
+        keyless = self.safety.vouch(self._as_learned(case, sent), path, needs)
         may_start_job = not operation.safe and ("202" in operation.answers or operation not in self.reached)
 
         def guard(request: Request) -> None:
@@ -187,6 +193,8 @@ class Sender:
                     value = needs[leaf.case].select(leaf.selector)
                 if value is ABSENT:
                     raise Blocked(needs[leaf.case])
+                for part in leaf.selector.parts_inside():
+                    self.env.runner.redactor.hide(str(needs[leaf.case].select(part)))
                 return below_base(str(value), self.env.runner.transport.base) if pointer == ADDRESS else value
             if isinstance(leaf, Made):
                 return self._made_by_factory(case.operation, leaf, needs)
@@ -195,6 +203,14 @@ class Sender:
             return leaf.new() if isinstance(leaf, Unique) else leaf
 
         return replace(case, values=map_leaves(case.values, resolve))
+
+    def _as_learned(self, case: Case, sent: Case) -> Case:
+        """The guard judges a value from inside the app by what it is now."""
+        for pointer, ref in refs(case) if self.env.in_process else ():
+            if ref.selector.parts_inside():
+                self._leads.learned.add(str(sent.get(pointer)))
+                case = case.set(pointer, sent.get(pointer))
+        return case
 
     def _made_by_factory(self, operation: Operation, leaf: Made, needs: Mapping[Case, Played]) -> Any:
         """A sequence keeps to the one that it began with."""

@@ -1,0 +1,45 @@
+"""Showing the answer of a look to the oracles, in such a way that what was changed can be made small."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pytest_apifuzz.engine.findings.candidate import Candidate
+from pytest_apifuzz.engine.findings.shrinking import differences
+from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.guided.looks import Look
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import Ref, ancestry, substitute
+
+
+def judge(look: Look, probe: Probe) -> None:
+    played, is_own = look.played, look.case.operation is probe.operation
+    for earlier in look.earlier:
+        if earlier.response.status >= 500:
+            probe.watch_sequence(earlier)
+            return
+    # The app takes a learned value on purpose, so that one is not judged as invalid input.
+    for candidate in probe.inquiry.candidates(played, accepted_before=False, crashes_only=not is_own):
+        probe.inquiry.pursue(_with_what_varied(candidate, look, probe))
+    is_plain = not any(step.watched for step in ancestry(look.case))
+    if played.succeeded and is_own and is_plain and probe.operation not in probe.memory.successes:
+        probe.adopt(played)
+
+
+def _with_what_varied(candidate: Candidate, look: Look, probe: Probe) -> Candidate:
+    case, base = look.case, probe.best(look.case.operation)
+    circumstance = "others came first" if base and case.after != base.after and case.after else ""
+    for step in (one.case for one in look.earlier) if base and not _differs(case, base) else ():
+        if (usual := probe.best(step.operation)) and _differs(step, usual) and not step.watched:
+
+            def then(version: Case, step: Case = step) -> Case:
+                return substitute(case, {step: version}).copy()
+
+            return replace(candidate, varied=step, base=usual, then=then, circumstance="it has been stored")
+    return replace(candidate, varied=case, base=base, circumstance=circumstance)
+
+
+def _differs(case: Case, usual: Case) -> bool:
+    """In more than which resource it is about."""
+    edits = differences(usual.values, case.values)
+    return any(not (isinstance(edit.value, Ref) and isinstance(usual.get(edit.pointer), Ref)) for edit in edits)

@@ -1,0 +1,113 @@
+"""How a value that was seen inside the app gets into a request. One that may be a secret is never written down."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from pytest_apifuzz.engine.server.provenance import documented
+from pytest_apifuzz.generate.addresses import DOCUMENTATION, disarmed
+from pytest_apifuzz.guided.looks import Input, Look, Origin
+from pytest_apifuzz.knowledge.leads import Leads
+from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.knowledge.variations import same_as
+from pytest_apifuzz.lexicon import is_date
+from pytest_apifuzz.lexicon.secret_names import looks_random, secrecy
+from pytest_apifuzz.model.case import ABSENT
+from pytest_apifuzz.model.refs import Ref, Selector, unique_places
+from pytest_apifuzz.watch.model import Test
+from pytest_apifuzz.watch.source import names_a_secret
+from pytest_apifuzz.watch.watcher import Watcher
+
+_GAP = "\0\0"
+_ORDINARY = re.compile(r"[A-Za-z]{1,8}|.{0,3}", re.DOTALL)
+_LONG_NUMBER = 100_000
+_NOBODYS = re.compile(r"(?<![\w.-])[\w.-]{0,200}\b(example\.(com|org|net)|\.example|\.test|\.invalid)(?![\w.-])")
+
+
+class Learner:
+    def __init__(self, watcher: Watcher, leads: Leads) -> None:
+        self._watcher, self._leads = watcher, leads
+        self._first_values: dict[tuple[Test, int], list[Any]] = {}
+
+    def is_public(self, value: Any, test: Test, place: Input) -> bool:
+        """Whether it may stand in a report and a replay file."""
+        text = str(value)
+        if value is None or isinstance(value, bool) or text in documented(place.step.operation):
+            return True
+        is_secret = test.whole.is_about_a_secret or names_a_secret(place.name) or self._watcher.calls_secret(value)
+        if is_secret and len(text) > 3:
+            return False
+        if self._watcher.spells_out(value):
+            return not looks_random(text, uuid=True)
+        if len(text) > 3 and (text in os.environ.values() or any(map(secrecy, (place.name, *test.whole.names)))):
+            return False
+        return bool(_ORDINARY.fullmatch(text) or is_date(text)) if type(value) is str else abs(value) < _LONG_NUMBER
+
+    def is_constant(self, value: Any) -> bool:
+        return self._watcher.spells_out(value)
+
+    def is_stored(self, value: Any) -> bool:
+        """Whether the app has it only because the run sent it."""
+        return type(value) is str and self._leads.is_our_own(value) and not self.is_constant(value)
+
+    def note(self, look: Look, test: Test, operand: int) -> None:
+        self._first_values.setdefault((test, operand), look.inside.values(test.name_of(operand)))
+
+    def value_for(self, look: Look, origin: Origin, test: Test, operand: int, wanted: Any) -> Any:
+        """What to put in the origin's place so that the app sees `wanted`, which that operand had. Or `ABSENT`."""
+        place, value = origin.input, origin.put(wanted)
+        if value is None or (type(value) is str and names_a_real_host(value, place.value)):
+            return ABSENT
+        for earlier in look.earlier if value == wanted and place.step is look.case else ():
+            if at := next((at for at in unique_places(earlier.case) if earlier.sent.get(at) == wanted), None):
+                return same_as(earlier.case, at)
+        if any(one.value == wanted and type(one.symbol) is type(wanted) for one in look.inputs):
+            return value
+        if self.is_stored(wanted):
+            return ABSENT
+        if self.is_public(wanted, test, place):
+            self.remember(place, wanted, value)
+            return value
+        return self._hidden(look, origin, test, operand, wanted) if place.step is look.case else ABSENT
+
+    def remember(self, place: Input, *values: Any) -> None:
+        """The safety guard asks which values were learned."""
+        known = documented(place.step.operation)
+        self._leads.learned |= {str(value) for value in values if type(value) in (str, int)} - known
+
+    def _hidden(self, look: Look, origin: Origin, test: Test, operand: int, wanted: Any) -> Any:
+        """A reference to the same request, which is sent first to see the value anew."""
+        name, frame = test.name_of(operand), origin.put(_GAP)
+        values = look.inside.values(name)
+        if (
+            wanted not in values
+            or type(frame) is not str
+            or frame.replace(_GAP, str(wanted)) != str(origin.put(wanted))
+        ):
+            return ABSENT
+        item = -1 - values[::-1].index(wanted)
+        is_one_of_many = test.kind != "==" or len(values) > 1
+        if is_one_of_many and looks_random(str(wanted), uuid=True) and origin.input.pointer[0] != "header":
+            # A table of tokens may hold those of real users. The newest is ours if it was not there at first.
+            is_ours = item == -1 and wanted not in self._first_values.get((test, operand), values)
+            if not (is_ours or (item == -1 and only_asks(look.case.operation))):
+                return ABSENT
+        for earlier in look.earlier if frame == _GAP else ():
+            if at := next((at for at, shown in earlier.shown.items() if shown == wanted), None):
+                return Ref(earlier.case, Selector("response", at))
+        inside, (before, _, after) = Selector("inside", (name, item)), frame.partition(_GAP)
+        is_as_sent = frame == _GAP and (type(wanted) is str or type(origin.input.value) is not str)
+        selector = inside if is_as_sent else Selector("parts", (), parts=(before, inside, after))
+        return Ref(replace(look.case, watched=True), selector)
+
+
+def names_a_real_host(text: str, before: Any = "") -> bool:
+    """The app may call it. Only a mailbox that we made up may have the domain that the app asks for."""
+    text = _NOBODYS.sub("example.invalid", text).replace("@example.invalid", f"@{DOCUMENTATION}")
+    mailbox, at, domain = text.partition("@")
+    if at and mailbox and str(before).startswith(mailbox) and re.fullmatch(r"[\w.-]+", domain):
+        return False
+    return disarmed(text) != text

@@ -1,0 +1,149 @@
+"""A look is a request that was watched closely. This says which of its inputs a value inside the app came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pytest_apifuzz.generate.fields import Field, apply, fields_of
+from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
+from pytest_apifuzz.model.refs import Played, Ref, substitute
+from pytest_apifuzz.scenario.model import Configured, Unique
+from pytest_apifuzz.watch.model import Holder, Inside
+from pytest_apifuzz.watch.source import Snippet
+
+LONGEST = 5000
+_MOST_STEPS, _MOST_LEAVES, _MOST_ORIGINS = 4, 200, 2
+_SHORTEST_TELLING, _SHORTEST_RANDOM = 3, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A place in the request or in a write before it, whether or not something was sent there."""
+
+    step: Case
+    pointer: Pointer
+    value: Any
+    field: Field | None = None
+
+    @property
+    def name(self) -> str:
+        return next((key for key in reversed(self.pointer[1:]) if isinstance(key, str)), "")
+
+    @property
+    def symbol(self) -> Any:
+        return self.step.get(self.pointer)
+
+    @property
+    def key(self) -> object:
+        """The same in every look."""
+        return self.step.operation, self.pointer
+
+    def is_called(self, snippet: Snippet) -> bool:
+        return bool(self.name) and any(words(self.name) == words(name) for name in snippet.names[:2])
+
+
+class Origin(NamedTuple):
+    input: Input
+    put: Callable[[Any], Any] = lambda wanted: wanted
+    """From the value that is wanted inside the app to what the input must be, or None if nothing gives it."""
+
+
+Edit = tuple[Input, Any]
+
+
+class Look:
+    def __init__(self, played: Played, fixed_places: Callable[[Case], Sequence[Pointer]], state: int) -> None:
+        self.played, self.case, self._fixed_places = played, played.case, fixed_places
+        self.inside: Inside = played.exchange.inside
+        self.state = state
+        """The number of the series of actions that it follows, or 0."""
+        self.is_new = False
+        """Whether it made a condition come out in a way that no earlier look did."""
+
+    @cached_property
+    def earlier(self) -> list[Played]:
+        """The writes before it, the latest first."""
+        writes = (one for one in reversed(self.played.chain()[:-1]) if not only_asks(one.case.operation))
+        return [one for one in writes if not one.case.watched or one.succeeded][:_MOST_STEPS]
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return [found for played in (self.played, *self.earlier) for found in self._inputs_of(played)]
+
+    def _inputs_of(self, played: Played) -> Iterator[Input]:
+        step, fixed = played.case, self._fixed_places(played.case)
+        fields = {field.pointer: field for field in fields_of(step)}
+        sent = [at for at, _ in leaves(played.sent.values)][:_MOST_LEAVES]
+        for pointer in dict.fromkeys([*(at[:end] for at in sent for end in range(len(at), 1, -1)), *fields]):
+            is_set_up_key = played is not self.played and pointer[0] == "path"
+            is_huge = isinstance(value := played.sent.get(pointer), str | list) and len(value) > LONGEST
+            if not (pointer in fixed or is_set_up_key or is_huge or isinstance(step.get(pointer), Configured)):
+                yield Input(step, pointer, value, fields.get(pointer))
+
+    def origins(self, seen: Any, snippet: Snippet) -> list[Origin]:
+        """By the value if that is telling, else by the name that the code has for it."""
+        by_value = [origin for one in self.inputs if (origin := _origin(one, seen, one.is_called(snippet)))]
+        by_value.sort(key=lambda origin: not origin.input.is_called(snippet))
+        named = [Origin(one) for one in self.inputs if one.is_called(snippet) and not isinstance(one.symbol, Ref)]
+        return (by_value or named)[:_MOST_ORIGINS]
+
+    def changed(self, *edits: Edit) -> Case:
+        swaps: dict[Case, Case] = {}
+        for step in [*(one.case for one in reversed(self.earlier)), self.case]:
+            new = substitute(step, swaps)
+            for place, value in (edit for edit in edits if edit[0].step is step):
+                new = apply(new, Change(place.pointer, _still_unique(place, value), "", "", breaks_schema=False))
+            swaps[step] = new
+        return swaps[self.case]
+
+
+def _origin(place: Input, seen: Any, is_named: bool) -> Origin | None:
+    sent = place.value
+    if isinstance(seen, Holder):
+        is_same = isinstance(sent, dict | list) and seen.size == len(sent) and all(one in sent for one in seen.members)
+        return Origin(place) if is_same and (seen.members or is_named) else None
+    if isinstance(sent, dict):  # The app may go through its keys.
+        is_own_key = (
+            type(seen) is str and seen in sent and not (place.field and seen in place.field.schema.main.properties)
+        )
+        return Origin(place, lambda wanted: {**place.symbol, str(wanted): place.symbol[seen]}) if is_own_key else None
+    if sent is ABSENT or seen is None or isinstance(sent, list | bytes):
+        return None
+    if type(seen) is bool or seen in (0, 1, ""):
+        return Origin(place) if is_named and str(seen).lower() == str(sent).lower() else None
+    mine, theirs = str(sent).lower(), str(seen).lower()
+    if mine.strip() == theirs or (type(seen) is not str and sent == seen):
+        return Origin(place)
+    is_chance = len(theirs) < _SHORTEST_TELLING and not is_named and isinstance(place.symbol, Unique | Ref)
+    if type(sent) is not str or type(seen) is not str or is_chance or len(mine) != len(sent):
+        return None
+    if theirs in mine:
+        start = len(mine) - len(theirs) if mine.endswith(theirs) and not mine.startswith(theirs) else mine.find(theirs)
+        return Origin(place, lambda wanted: f"{sent[:start]}{wanted}{sent[start + len(theirs) :]}")
+    if len(mine) >= _SHORTEST_TELLING and mine in theirs:
+        before, _, after = theirs.partition(mine)
+        return Origin(place, lambda wanted: _between(str(wanted), before, after))
+    return Origin(place, lambda wanted: str(wanted)[::-1]) if theirs == mine[::-1] else None
+
+
+def _between(text: str, before: str, after: str) -> str | None:
+    fits = text.lower().startswith(before) and text.lower().endswith(after)
+    return text[len(before) : len(text) - len(after)] if fits else None
+
+
+def _still_unique(place: Input, value: Any) -> Any:
+    """A text that keeps enough of a random name stays random there, or the second create would be refused."""
+    unique = place.symbol
+    if not (isinstance(unique, Unique) and unique.kind == "text" and type(value) is str):
+        return value
+    random = place.value[len(unique.prefix) :][: unique.length]
+    _, start, size = SequenceMatcher(None, random, value, autojunk=False).find_longest_match()
+    if size < _SHORTEST_RANDOM:
+        return value
+    return replace(unique, prefix=value[:start], length=size, suffix=value[start + size :])
