@@ -8,21 +8,20 @@ again.
 """
 
 import argparse
-import importlib.util
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.applications import SOURCES, set_up
 from benchmarks.mutation.mutants import mutants_of
 
 HERE = Path(__file__).resolve().parent
-SOURCES = {"kinto": "", "prefect": "server"}
+FUZZ = ["--apifuzz", "--apifuzz-seed=1", "--apifuzz-phases=reach,sweep,checks,sequences,fuzz"]
 CHECK = ["-m", "apifuzz_baseline", "--apifuzz-baseline=baseline"]
 
 
@@ -47,9 +46,9 @@ def timed(title, folder, *arguments, **environment):
 
 
 def sample(folder, source, count, seed):
-    """From the lines that the requests of a default fuzz run execute, which is no choice of the baseline's."""
+    """From the lines that the requests of a fuzz run without guidance execute, which is no choice of the baseline's."""
     if not (folder / "lines.json").exists():
-        timed("trace", folder, "--apifuzz", "--apifuzz-seed=1", "-p", "executed_lines", TRACED_SOURCE=str(source))
+        timed("trace", folder, *FUZZ, "-p", "executed_lines", TRACED_SOURCE=str(source))
     lines = json.loads((folder / "lines.json").read_text())
     every = [mutant for path in sorted(lines) for mutant in mutants_of(Path(path), set(lines[path]))]
     print(f"{len(every):,} possible changes on {sum(map(len, lines.values())):,} lines", flush=True)
@@ -78,13 +77,10 @@ def main():
     parser.add_argument("--own-tests", nargs="+", metavar="DIR", help="the folder to run pytest in, then its arguments")
     args = parser.parse_args()
     folder = args.folder
-    shutil.copytree(HERE / args.application, folder, dirs_exist_ok=True)
-    if not (folder / "openapi.json").exists():
-        (folder / "openapi.json").write_bytes(subprocess.check_output([sys.executable, "conftest.py"], cwd=folder))
-    source = Path(importlib.util.find_spec(args.application).origin).parent / SOURCES[args.application]
+    source = set_up(args.application, folder)
     mutants = sample(folder, source, args.count, args.seed)
     if not (folder / "baseline").exists():
-        timed("record", folder, *CHECK, "--apifuzz-record")
+        timed("record", folder, *CHECK, "--apifuzz-record", f"--apifuzz-source={source}")
     if not timed("check", folder, *CHECK):
         sys.exit("the check of unchanged code has failed")
     suites = {"caught": (folder, *CHECK)} | ({"own-tests": args.own_tests} if args.own_tests else {})

@@ -18,5 +18,4 @@ def get_code(loader, name):
 
 if __name__ == "__main__":
     SourceFileLoader.get_code = get_code
-    sys.path.append(sys.path.pop(0))  # The folders beside this file have the applications' names.
     sys.exit(pytest.main())

@@ -66,9 +66,7 @@ class RunChecks:
 
     def __call__(self, probe: Probe) -> None:
         mine = [check for check in probe.test.checks if getattr(check, "strategy", "lifecycle") == self.name]
-        # A value from the app's code may be a password in all but name, so it shows nothing about who may do what.
-        is_unfair = self.also_in == "sweep" and probe.memory.leads.has_learned_values(probe.base)
-        for check in mine if probe.reached and not is_unfair else ():
+        for check in mine if probe.reached else ():
             if not probe.settings.time:  # No check takes cases from another, or from the sweep.
                 probe.budget = Budget(probe.settings.cases, probe.budget.time)
             if probe.settings.checks(check.name) and not probe.exhausted:

@@ -17,7 +17,7 @@ from pytest_apifuzz.lexicon import is_date
 from pytest_apifuzz.lexicon.secret_names import looks_random, secrecy
 from pytest_apifuzz.model.case import ABSENT
 from pytest_apifuzz.model.refs import Ref, Selector, unique_places
-from pytest_apifuzz.watch.model import Test
+from pytest_apifuzz.watch.model import Test, values_of
 from pytest_apifuzz.watch.source import names_a_secret
 from pytest_apifuzz.watch.watcher import Watcher
 
@@ -54,24 +54,29 @@ class Learner:
         return type(value) is str and self._leads.is_our_own(value) and not self.is_constant(value)
 
     def note(self, look: Look, test: Test, operand: int) -> None:
-        self._first_values.setdefault((test, operand), look.inside.values(test.name_of(operand)))
+        if (test, operand) not in self._first_values:
+            self._first_values[test, operand] = values_of(look.inside.by_test[test], operand)
 
     def value_for(self, look: Look, origin: Origin, test: Test, operand: int, wanted: Any) -> Any:
         """What to put in the origin's place so that the app sees `wanted`, which that operand had. Or `ABSENT`."""
         place, value = origin.input, origin.put(wanted)
         if value is None or (type(value) is str and names_a_real_host(value, place.value)):
             return ABSENT
-        for earlier in look.earlier if value == wanted and place.step is look.case else ():
+        for earlier in look.earlier if value == wanted and place.step is look.case and not place.is_key else ():
             if at := next((at for at in unique_places(earlier.case) if earlier.sent.get(at) == wanted), None):
                 return same_as(earlier.case, at)
-        if any(one.value == wanted and type(one.symbol) is type(wanted) for one in look.inputs):
+        if look.spells_out(wanted):
             return value
         if self.is_stored(wanted):
             return ABSENT
         if self.is_public(wanted, test, place):
             self.remember(place, wanted, value)
             return value
-        return self._hidden(look, origin, test, operand, wanted) if place.step is look.case else ABSENT
+        return (
+            self._hidden(look, origin, test, operand, wanted)
+            if place.step is look.case and not place.is_key
+            else ABSENT
+        )
 
     def remember(self, place: Input, *values: Any) -> None:
         """The safety guard asks which values were learned."""

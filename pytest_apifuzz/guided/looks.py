@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 from pytest_apifuzz.generate.fields import Field, apply, fields_of
 from pytest_apifuzz.knowledge.routes import only_asks
-from pytest_apifuzz.lexicon import words
+from pytest_apifuzz.lexicon import Words, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Played, Ref, substitute
 from pytest_apifuzz.scenario.model import Configured, Unique
+from pytest_apifuzz.spec.positions import declares
 from pytest_apifuzz.watch.model import Holder, Inside
 from pytest_apifuzz.watch.source import Snippet
 
@@ -30,22 +31,29 @@ class Input:
     pointer: Pointer
     value: Any
     field: Field | None = None
+    is_key: bool = False
+    """It is the name of a member that the document does not list, and not that member's value."""
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return next((key for key in reversed(self.pointer[1:]) if isinstance(key, str)), "")
+        return "" if self.is_key else next((key for key in reversed(self.pointer[1:]) if isinstance(key, str)), "")
 
-    @property
+    @cached_property
     def symbol(self) -> Any:
-        return self.step.get(self.pointer)
+        return self.value if self.is_key else self.step.get(self.pointer)
+
+    @cached_property
+    def text(self) -> str:
+        """In lower case. Empty unless it is a text or a number."""
+        return str(self.value).lower() if type(self.value) in (str, int, float) else ""
 
     @property
     def key(self) -> object:
         """The same in every look."""
-        return self.step.operation, self.pointer
+        return self.step.operation, self.pointer[:-1] if self.is_key else self.pointer, self.is_key
 
     def is_called(self, snippet: Snippet) -> bool:
-        return bool(self.name) and any(words(self.name) == words(name) for name in snippet.names[:2])
+        return bool(self.name) and words(self.name) in map(words, snippet.names[:2])
 
 
 class Origin(NamedTuple):
@@ -83,44 +91,86 @@ class Look:
         for pointer in dict.fromkeys([*(at[:end] for at in sent for end in range(len(at), 1, -1)), *fields]):
             is_set_up_key = played is not self.played and pointer[0] == "path"
             is_huge = isinstance(value := played.sent.get(pointer), str | list) and len(value) > LONGEST
-            if not (pointer in fixed or is_set_up_key or is_huge or isinstance(step.get(pointer), Configured)):
-                yield Input(step, pointer, value, fields.get(pointer))
+            if pointer in fixed or is_set_up_key or is_huge or isinstance(step.get(pointer), Configured):
+                continue
+            yield Input(step, pointer, value, fields.get(pointer))
+            if type(pointer[-1]) is str and value is not ABSENT and _is_made_up(pointer, fields):
+                yield Input(step, pointer, pointer[-1], is_key=True)
+
+    @cached_property
+    def _by_name(self) -> dict[Words, list[Input]]:
+        """Those beneath something that was sent come first."""
+        found: dict[Words, list[Input]] = {}
+        for one in sorted(
+            self.inputs, key=lambda one: one.step.get(one.pointer[:-1]) is ABSENT and len(one.pointer) > 2
+        ):
+            found.setdefault(words(one.name), []).append(one)
+        return found
+
+    @cached_property
+    def _given(self) -> tuple[list[Input], list[Input]]:
+        """The texts and numbers, and the lists and objects."""
+        return [one for one in self.inputs if one.text], [one for one in self.inputs if type(one.value) in (dict, list)]
+
+    def spells_out(self, value: Any) -> bool:
+        return any(one.value == value and type(one.symbol) is type(value) for one in self._given[0])
 
     def origins(self, seen: Any, snippet: Snippet) -> list[Origin]:
         """By the value if that is telling, else by the name that the code has for it."""
-        by_value = [origin for one in self.inputs if (origin := _origin(one, seen, one.is_called(snippet)))]
-        by_value.sort(key=lambda origin: not origin.input.is_called(snippet))
-        named = [Origin(one) for one in self.inputs if one.is_called(snippet) and not isinstance(one.symbol, Ref)]
-        return (by_value or named)[:_MOST_ORIGINS]
+        named = [one for name in snippet.names[:2] if (said := words(name)) for one in self._by_name.get(said, ())]
+        if isinstance(seen, Holder):
+            others = self._given[1] if seen.members else []
+        elif type(seen) in (str, int, float) and seen not in (0, 1, ""):
+            text = str(seen).lower()
+            others = [
+                one
+                for one in self._given[0]
+                if text in one.text or one.text in text or one.text == text[::-1] or one.value == seen
+            ]
+        else:
+            others = []
+        by_value = [origin for one in dict.fromkeys((*named, *others)) if (origin := _origin(one, seen, one in named))]
+        # Of an input that was sent, the code would have seen the value, unless it has been worked on.
+        may_be = (one for one in named if one.value is ABSENT or type(one.value) is type(seen) or seen is None)
+        return (by_value or [Origin(one) for one in may_be if not isinstance(one.symbol, Ref)])[:_MOST_ORIGINS]
 
     def changed(self, *edits: Edit) -> Case:
         swaps: dict[Case, Case] = {}
         for step in [*(one.case for one in reversed(self.earlier)), self.case]:
             new = substitute(step, swaps)
             for place, value in (edit for edit in edits if edit[0].step is step):
-                new = apply(new, Change(place.pointer, _still_unique(place, value), "", "", breaks_schema=False))
+                if place.is_key:
+                    new = new.set(place.pointer, ABSENT).set((*place.pointer[:-1], str(value)), new.get(place.pointer))
+                else:
+                    new = apply(new, Change(place.pointer, _still_unique(place, value), "", "", breaks_schema=False))
             swaps[step] = new
         return swaps[self.case]
+
+
+def _is_made_up(pointer: Pointer, fields: dict[Pointer, Field]) -> bool:
+    if pointer[0] == "query" and len(pointer) == 2:
+        return pointer not in fields
+    parent = fields.get(pointer[:-1])
+    return bool(parent and parent.place == "json" and not declares(parent.schema, pointer[-1]))
 
 
 def _origin(place: Input, seen: Any, is_named: bool) -> Origin | None:
     sent = place.value
     if isinstance(seen, Holder):
         is_same = isinstance(sent, dict | list) and seen.size == len(sent) and all(one in sent for one in seen.members)
-        return Origin(place) if is_same and (seen.members or is_named) else None
-    if isinstance(sent, dict):  # The app may go through its keys.
-        is_own_key = (
-            type(seen) is str and seen in sent and not (place.field and seen in place.field.schema.main.properties)
-        )
-        return Origin(place, lambda wanted: {**place.symbol, str(wanted): place.symbol[seen]}) if is_own_key else None
-    if sent is ABSENT or seen is None or isinstance(sent, list | bytes):
+        return Origin(place) if is_same else None
+    if sent is ABSENT or seen is None or isinstance(sent, dict | list | bytes):
         return None
     if type(seen) is bool or seen in (0, 1, ""):
         return Origin(place) if is_named and str(seen).lower() == str(sent).lower() else None
     mine, theirs = str(sent).lower(), str(seen).lower()
     if mine.strip() == theirs or (type(seen) is not str and sent == seen):
         return Origin(place)
-    is_chance = len(theirs) < _SHORTEST_TELLING and not is_named and isinstance(place.symbol, Unique | Ref)
+    is_chance = (
+        len(theirs) < _SHORTEST_TELLING
+        and not is_named
+        and (isinstance(place.symbol, Unique | Ref) or not theirs.isalnum())
+    )
     if type(sent) is not str or type(seen) is not str or is_chance or len(mine) != len(sent):
         return None
     if theirs in mine:

@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pytest_apifuzz.generate.variants import with_count
@@ -20,6 +21,8 @@ from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.watch.model import Reading, Test
 
 _MOST_TRIES, _MOST_VARIABLES, _MOST_LENGTHS = 16, 8, 3
+_PATIENCE = 6
+"""Tries in a row that come no closer."""
 _LONGEST_LIST, _LARGEST = 120, 10**18
 _FIRST_STEPS = (1, 1009)
 """The second is for a number that is divided and rounded."""
@@ -63,10 +66,11 @@ class Variable:
         return more or [*items, *map(word_for, range(len(items), int(number)))]
 
 
+@lru_cache(maxsize=4)
 def variables_of(look: Look) -> list[Variable]:
     numbers, lengths = list[Variable](), list[Variable]()
     for one in look.inputs:
-        if isinstance(one.symbol, Ref) or (isinstance(one.symbol, Unique) and one.symbol.kind != "text"):
+        if one.is_key or isinstance(one.symbol, Ref) or (isinstance(one.symbol, Unique) and one.symbol.kind != "text"):
             continue
         if type(one.value) in (int, float) and math.isfinite(min(abs(one.value), _LARGEST)):
             numbers.append(Variable(one, "value", one.value))
@@ -89,9 +93,9 @@ def direct_variables(look: Look, reading: Reading) -> list[Variable]:
     for seen, snippet in zip(reading.values, reading.test.operands, strict=True):
         is_length = "len" in snippet.names
         for one in variables_of(look):
-            is_named = one.input.is_called(snippet)
-            is_telling = one.value not in (0, 1) and (one.kind == "length") == is_length
-            if one.value == seen and (is_named or is_telling) and snippet.names:
+            is_named = one.value == seen and one.input.is_called(snippet)
+            is_telling = one.value == seen and seen not in (0, 1) and (one.kind == "length") == is_length
+            if (is_named or is_telling) and snippet.names:
                 found.append((not is_named, len(found), one))
     return [one for *_, one in sorted(found)][:2]
 
@@ -143,13 +147,16 @@ class NumberSearch:
         else:
             guesses = [side for side in self._values(look) if side != variable.value]
         while len(tried) <= _MOST_TRIES and 0 not in gaps.values():
+            if min(gaps, key=lambda number: abs(gaps[number])) not in list(tried)[-_PATIENCE:]:
+                break
             rounded = (round(guess) if variable.is_whole else round(guess, 9) for guess in guesses)
             if (number := next((guess for guess in rounded if guess not in tried), None)) is None:
                 break
             tried[number] = found = self._at(look, variable, number)
             if found:
                 gaps[number] = self._gap(found)
-                if len({*gaps.values()}) == 1:
+                # A limit that moves by itself, as the time does, is never met.
+                if len({*gaps.values()}) == 1 or (not step and gaps[number] and number in self._values(found)):
                     return None
                 guesses = list(_next_guesses(gaps, self._values(found), _moduli(found), len(tried)))
             elif len(gaps) > 1:  # An earlier check has refused it.

@@ -35,11 +35,7 @@ def lacking(look: Look, reading: Reading) -> Iterator[Input]:
             places += _places(holder, next(iter(test.operands[operand].names), ""), key)
     for location, name in places:
         is_declared = any(one.location == location and one.name.lower() == name.lower() for one in declared)
-        is_barred = (
-            _NEVER_SENT.fullmatch(name.lower())
-            if location == "header"
-            else "method" in name.lower() and "_" in name[:1]
-        )
+        is_barred = location == "header" and _NEVER_SENT.fullmatch(name.lower())
         if TOKEN.fullmatch(name) and not (is_declared or is_barred) and look.case.get((location, name)) is ABSENT:
             yield Input(look.case, (location, name), ABSENT)
 

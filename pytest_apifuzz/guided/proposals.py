@@ -74,6 +74,12 @@ class Proposer:
         if value is not ABSENT:
             is_text = type(place.value) is str and type(value) in (int, float) and place.field
             named = (value.selector.source, value.selector.pointer) if isinstance(value, Ref) else wanted
+            # What the app has made of the input would be new each time, without end.
+            named = (
+                "derived"
+                if len(place.text) > 1 and place.text in str(wanted).lower() and not self._learner.is_constant(wanted)
+                else named
+            )
             yield Proposal((aim, named), ((place, str(value) if is_text else value),))
 
     def _made_up(self, origins: list[Origin], wanted: Any, aim: object) -> Iterator[Proposal]:

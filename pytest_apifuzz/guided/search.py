@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.waiting import asked_wait
 from pytest_apifuzz.guided import parameters
+from pytest_apifuzz.guided.codes import codes_for
 from pytest_apifuzz.guided.injection import Injection
 from pytest_apifuzz.guided.judging import judge
 from pytest_apifuzz.guided.learning import Learner
@@ -20,12 +22,23 @@ from pytest_apifuzz.knowledge.leads import Undocumented
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.model.case import Case
-from pytest_apifuzz.model.refs import Ref, Selector, fingerprint, prerequisites, substitute
+from pytest_apifuzz.model.refs import fingerprint, prerequisites
 from pytest_apifuzz.watch.model import Reading, Test
 
 Task = Callable[[], object]
 _IN_NEW_CODE, _OPENS_A_BRANCH, _MAY_OPEN_ONE, _GUESS = range(4)
-_MOST_READINGS, _MOST_NUMBERS, _MOST_CODES, _SHORTEST_CODE = 16, 4, 3, 4
+_MOST_READINGS, _MOST_NUMBERS = 16, 4
+_PATIENCE = 4
+"""Code that many operations share proposes the same to each. After so many tries that showed nothing, it is dropped."""
+
+
+class _Key(NamedTuple):
+    """Tells one task from another."""
+
+    test: Test | None
+    aim: object
+    places: object = ()
+    setting: object = None
 
 
 class Progress:
@@ -34,6 +47,9 @@ class Progress:
     def __init__(self, probe: Probe) -> None:
         self.learner = Learner(probe.runner.watcher, probe.memory.leads)
         self.outcomes: set[tuple[Test, bool | None]] = set()
+        self.known = 0
+        """Grows with each new outcome and branch."""
+        self.in_vain: Counter[object] = Counter()
 
     def is_open(self, test: Test) -> bool:
         """Whether it has come out only one way so far."""
@@ -45,8 +61,11 @@ class Search:
         self._probe, self._progress, self._leads = probe, progress, probe.memory.leads
         self._looks: dict[object, Look | None] = {}
         self._outcomes: set[tuple[Test, bool | None]] = set()
-        self._pending: list[dict[object, tuple[int, Task]]] = [{} for _ in range(_GUESS + 1)]
-        self._done: set[object] = set()
+        self._pending: list[dict[_Key, tuple[int, Task]]] = [{} for _ in range(_GUESS + 1)]
+        self._done: set[_Key] = set()
+        self._in_successes: set[tuple[Test, int]] = set()
+        self._readings: dict[object, int] = {}
+        """Those that have made their proposals, with how much their look had passed."""
         self._built_on: list[Case] = []
         self._injection = Injection(probe)
         self.looks: list[Look] = []
@@ -70,61 +89,95 @@ class Search:
 
     def run(self) -> None:
         """Of equally likely tasks the latest goes first, so that what has been passed adds up in one request."""
+        progress = self._progress
         while not self._probe.exhausted and (tasks := next(filter(None, self._pending), None)):
             key, (_, task) = tasks.popitem()
-            if key not in self._done:
+            is_moot = key.test and key.test.kind == "truth" and not progress.is_open(key.test)
+            if key not in self._done and not is_moot and progress.in_vain[key.test, key.aim] < _PATIENCE:
                 self._done.add(key)
+                known = progress.known
                 task()
-
-    def _note(self, look: Look) -> None:
-        operation, inside = look.case.operation, look.inside
-        outcomes = {(reading.test, reading.outcome) for reading in inside.readings}
-        look.is_new = bool(inside.new or outcomes - self._outcomes)
-        if outcomes - self._progress.outcomes and not inside.new:
-            self._leads.steps[operation].append(look.case)
-        self._outcomes |= outcomes
-        self._progress.outcomes |= outcomes
-        self._leads.functions[operation].update(test.at.function for test in inside.by_test)
-        self.looks.append(look)
-        self.kept += [look] if look.is_new else []
-        self._go_on_from(look)
+                progress.in_vain[key.test, key.aim] += bool(key.test) and progress.known == known
 
     def start_again_from(self, look: Look, state: int) -> None:
         """In a new state, what was tried before may lead elsewhere."""
         look.state = state
         self._go_on_from(look)
 
+    def _note(self, look: Look) -> None:
+        operation, inside, progress = look.case.operation, look.inside, self._progress
+        outcomes = {(reading.test, reading.outcome) for reading in inside.readings}
+        look.is_new = bool(inside.new or outcomes - self._outcomes)
+        if outcomes - progress.outcomes and not inside.new:
+            self._leads.steps[operation].append(look.case)
+        self._outcomes |= outcomes
+        progress.known += len(outcomes - progress.outcomes) + len(inside.new)
+        progress.outcomes |= outcomes
+        self._leads.functions[operation].update(test.at.function for test in inside.by_test)
+        self.looks.append(look)
+        self.kept += [look] if look.is_new else []
+        self._go_on_from(look)
+
     def _go_on_from(self, look: Look) -> None:
         """Of two looks that propose the same, the one that has passed more is built on."""
         passed = sum(1 + any(one.outcome for one in readings) for readings in look.inside.by_test.values())
         # The first condition comes last, and so is tried first.
-        for rank, key, task in reversed(list(self._tasks(look))):
+        for rank, key, task in reversed(list(self._tasks(look, passed))):
             pending = self._pending[rank]
             if key not in self._done and (key not in pending or passed > pending[key][0]):
                 pending.pop(key, None)
                 pending[key] = passed, task
 
-    def _tasks(self, look: Look) -> Iterator[tuple[int, object, Task]]:
-        operation, state = look.case.operation, look.state
+    def _tasks(self, look: Look, passed: int) -> Iterator[tuple[int, _Key, Task]]:
+        operation = look.case.operation
+        # What a refused request has tried may go further in one that succeeds.
+        setting = operation, look.state, look.played.succeeded
         for test, readings in look.inside.by_test.items():
+            if look.played.succeeded:
+                self._in_successes.add((test, look.state))
+            elif (test, look.state) in self._in_successes and not look.is_new:
+                continue
             is_open = self._progress.is_open(test)
-            if not (is_open or test.kind in ("in", "key") or (operation is self._probe.operation and not state)):
+            is_own = operation is self._probe.operation and not look.state
+            if not (is_open or test.kind in ("in", "key") or (is_own and test.kind not in ("made", "%", "truth"))):
                 continue
             is_new_code = self._leads.is_new_code(operation, test.at.function)
             rank = _IN_NEW_CODE if is_new_code else _OPENS_A_BRANCH if is_open else _MAY_OPEN_ONE
             for number, reading in enumerate(readings[:_MOST_READINGS]):
-                for aim, edits in Proposer(look, reading, self._progress.learner).proposals():
-                    # What a refused request has tried may go further in one that succeeds.
-                    key = test, aim, *(place.key for place, _ in edits), state, look.played.succeeded
-                    yield rank, key, partial(self._edit, look, *edits)
-                for place in parameters.lacking(look, reading):
-                    yield rank, place.key, partial(self._add_parameter, look, place, test)
-                if number < _MOST_NUMBERS and is_numeric(reading) and not test.whole.is_about_a_secret:
-                    yield from self._number_tasks(look, reading, number, rank)
-        for place, name, edit in self._codes(look):
-            yield _MAY_OPEN_ONE, (place.key, name, state), partial(self.look, edit, state)
-        if operation is self._probe.operation:
-            yield from ((_OPENS_A_BRANCH, key, task) for key, task in self._injection.tasks(look))
+                known = self._readings.get(same := (test, setting, *reading.values), 0)
+                if not known or (passed > known and look.is_new):
+                    self._readings[same] = passed
+                    yield from self._tasks_of(look, reading, number, rank, setting)
+        for place, name, case in codes_for(look):
+            yield _MAY_OPEN_ONE, _Key(None, name, place.key, setting), partial(self.look, case, look.state)
+        for aim, task in self._injection.tasks(look) if operation is self._probe.operation else ():
+            yield _OPENS_A_BRANCH, _Key(None, aim), task
+
+    def _tasks_of(
+        self, look: Look, reading: Reading, number: int, rank: int, setting: object
+    ) -> Iterator[tuple[int, _Key, Task]]:
+        test, learner = reading.test, self._progress.learner
+        for aim, edits in Proposer(look, reading, learner).proposals():
+            places = tuple(place.key for place, _ in edits)
+            if (
+                rank != _MAY_OPEN_ONE
+                or all(place.step is look.case for place, _ in edits)
+                or any(edits[0][0].is_called(one) for one in test.operands)
+            ):
+                yield rank, _Key(test, aim, places, setting), partial(self._edit, look, *edits)
+        for place in parameters.lacking(look, reading):
+            yield rank, _Key(test, place.pointer), partial(self._add_parameter, look, place, test)
+        if number >= _MOST_NUMBERS or not is_numeric(reading) or test.whole.is_about_a_secret:
+            return
+        is_a_code = any(map(secrecy, test.whole.names)) and not any(map(learner.is_constant, reading.values))
+        if test.kind == "==" and (is_a_code or reading.values[0] == reading.values[1]):
+            return
+        task = partial(self._tip, look, reading, number)
+        if direct := direct_variables(look, reading):
+            if test.kind == "<" or direct[0].kind != "value":  # Otherwise the other side is simply put in its place.
+                yield rank, _Key(test, (number, direct[0].key), (), setting), task
+        elif self._progress.is_open(test) and not number:
+            yield _GUESS, _Key(test, "any input", (), setting), task
 
     def _edit(self, look: Look, *edits: Edit) -> Look | None:
         return self.look(look.changed(*edits), look.state)
@@ -142,42 +195,7 @@ class Search:
             where = str(place.pointer[0]), place.name, test.at.file, test.whole.span[0]
             self._leads.undocumented.append(Undocumented(look.case.operation.label, *where))
 
-    def _number_tasks(self, look: Look, reading: Reading, number: int, rank: int) -> Iterator[tuple[int, object, Task]]:
-        test, task = reading.test, partial(self._tip, look, reading, number)
-        is_a_code = any(map(secrecy, test.whole.names)) and not any(
-            map(self._progress.learner.is_constant, reading.values)
-        )
-        if test.kind == "==" and (is_a_code or reading.values[0] == reading.values[1]):
-            return
-        if direct := direct_variables(look, reading):
-            if test.kind == "<" or direct[0].kind != "value":  # Otherwise the other side is simply put in its place.
-                yield rank, (test, number, direct[0].key, look.state, look.played.succeeded), task
-        elif self._progress.is_open(test) and not number:
-            yield _GUESS, (test, look.case.operation, look.state), task
-
     def _tip(self, look: Look, reading: Reading, number: int) -> None:
         if direct_variables(look, reading) or self._progress.is_open(reading.test):
             search = NumberSearch(partial(self.look, state=look.state), reading.test, number)
             self._leads.limits[look.case.operation] += [side.case for side in search.sides(look)]
-
-    def _codes(self, look: Look) -> Iterator[tuple[Input, str, Case]]:
-        """The refused request, with a code that an earlier step made and did not show. A database may check it."""
-        own = (one for one in look.inputs if one.step is look.case and type(one.value) in (str, int))
-        places = [one for one in own if secrecy(one.name) and not isinstance(one.symbol, Ref)]
-        for earlier in look.earlier if places and not look.played.succeeded else ():
-            made = (one for one in getattr(earlier.exchange.inside, "readings", ()) if one.test.kind == "made")
-            values = {one.values[0]: one.test.name_of(0) for one in made if type(one.values[0]) in (str, int)}
-            known = earlier.response.text + earlier.exchange.request.text
-            names = [
-                name for value, name in values.items() if len(str(value)) >= _SHORTEST_CODE and str(value) not in known
-            ]
-            watched = replace(earlier.case, watched=True)
-            for place in places:
-                for name in names[:_MOST_CODES]:
-                    inside = Selector("inside", (name, -1))
-                    selector = Selector("parts", (), parts=("", inside)) if type(place.value) is str else inside
-                    yield (
-                        place,
-                        name,
-                        substitute(look.case, {earlier.case: watched}).set(place.pointer, Ref(watched, selector)),
-                    )

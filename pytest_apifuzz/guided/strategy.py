@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from random import Random
 
@@ -12,41 +12,47 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.fields import apply
 from pytest_apifuzz.generate.sweep import sweep
 from pytest_apifuzz.guided.actions import resource_of
-from pytest_apifuzz.guided.markers import marked
+from pytest_apifuzz.guided.filling import fill_in
+from pytest_apifuzz.guided.markers import marked, with_made_up_names
 from pytest_apifuzz.guided.query_growth import check_query_growth
 from pytest_apifuzz.guided.search import Progress, Search
 from pytest_apifuzz.guided.states import StateSearch
+from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import extras, with_extras
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import beneath_parents_of, substitute
 from pytest_apifuzz.settings import Phase
 
-_CASES = 4
+_CASES = 3
 """For each of the setting `cases`. Few are used where nothing is left to open."""
 _CHANGES, _VARIANTS = 200, 12
 
 
+@dataclass
 class Guided:
-    name = "guided"
+    """Against the clock it also has a turn before the others, since they may leave no time."""
+
+    is_early: bool = False
+    name, has_own_cases = "guided", True
     phase: Phase = "guided"
-    share, has_own_cases = 8, True
+    share: float = 10
 
     def __call__(self, probe: Probe) -> None:
         watcher, facts, leads = probe.runner.watcher, probe.memory.facts, probe.memory.leads
-        if not watcher.reached:
+        if not watcher.reached or (self.is_early and not probe.settings.time):
             return
         if not probe.settings.time:
             probe.budget = Budget(_CASES * probe.settings.cases, probe.budget.time)
         progress = facts["guided"] = facts.get("guided") or Progress(probe)
-        search, known = Search(probe, progress), list(leads.branches[probe.operation])
-        leads.steps[probe.operation] += probe.memory.recipes.get(probe.operation, [])
+        search, known = probe.shared("search", lambda: Search(probe, progress)), list(leads.branches[probe.operation])
         with watcher.watching(probe.runner.transport, closely=True):
-            first = search.look(probe.base)
-            if first and any(effect.kind == "statement" for effect in first.inside.effects):
-                check_query_growth(probe)
-            for case in _starts(probe):
-                search.look(case)
+            if not search.looks:
+                _start(probe, search)
             search.run()
+            if self.is_early:
+                return
+            if any(effect.kind == "statement" for look in search.looks[:1] for effect in look.inside.effects):
+                check_query_growth(probe)
             for case in known:
                 search.look(case)
             search.run()
@@ -55,17 +61,24 @@ class Guided:
             _vary(probe, search, known)
 
 
-def _starts(probe: Probe) -> Iterator[Case]:
-    """What the last run kept, and requests in which every input can be recognised."""
-    base, earlier = probe.base, probe.memory.leads.earlier.get(probe.operation)
-    yield from earlier.cases if earlier else ()
-    full = with_extras(probe.test.fullest, extras(probe.test.fullest, probe.memory, probe.prepared))
-    yield marked(full, probe.fixed, fill=True)
-    yield marked(base, probe.fixed, fill=False)
+def _start(probe: Probe, search: Search) -> None:
+    """With what the last run kept, and with requests in which every input can be recognised."""
+    base, memory = probe.base, probe.memory
+    memory.leads.steps[probe.operation] += memory.recipes.get(probe.operation, [])
+    earlier = memory.leads.earlier.get(probe.operation)
+    for case in base, *(earlier.cases if earlier else ()):
+        search.look(case)
+    look = search.look(marked(probe.test.fullest, probe.fixed))
+    fill_in(look.case if look and look.played.succeeded else base, probe.fixed, search.look)
+    search.look(with_extras(base, extras(base, memory, probe.prepared)))
+    if only_asks(probe.operation):
+        search.look(with_made_up_names(base))
     if made := resource_of(base):
-        create = beneath_parents_of(made, probe.memory.recipes.get(made.operation, [made])[-1])
+        create = beneath_parents_of(made, memory.recipes.get(made.operation, [made])[-1])
         for fill in True, False:
-            yield substitute(base, {made: marked(create, probe.fixed_places(create), fill=fill).copy()})
+            look = search.look(substitute(base, {made: marked(create, probe.fixed_places(create), fill=fill).copy()}))
+            if look:
+                return
 
 
 def _vary(probe: Probe, search: Search, starts: list[Case]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pytest_apifuzz.model.case import Case, leaves
-from pytest_apifuzz.model.refs import Played, Ref, ancestry
+from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.spec.model import Operation
 
 _MOST_KEPT, _LARGEST_KEPT = 60, 20_000
@@ -65,10 +65,6 @@ class Leads:
 
     def is_learned(self, value: Any) -> bool:
         return bool(self.learned) and type(value) in (str, int) and str(value) in self.learned
-
-    def has_learned_values(self, case: Case) -> bool:
-        found = (leaves(step.values) for step in (case, *ancestry(case))) if self.learned else ()
-        return any(self.is_learned(part) for step in found for at, leaf in step for part in (*at[1:], leaf))
 
     def changed(self, operations: Iterable[Operation], functions: Iterable[str]) -> set[Operation]:
         """Those that are new since the last run, or whose document or code has changed. Asked once."""

@@ -113,7 +113,7 @@ def _coverage(results: Results) -> Iterator[str]:
             yield f"  {title}" + f" ({len(lines):,}; report.json has all)" * bool(lines[_EXAMPLES:]) + ":"
             yield from (f"    {line}" for line in lines[:_EXAMPLES])
     elif results.code.was_watched:
-        yield "  ran:       none of the project's own code; name the app's folder with --apifuzz-source to guide the search"
+        yield "  ran:       none of the project's own code; name the app's folder with --apifuzz-source"
 
 
 def _advice(results: Results, settings: Settings) -> Iterator[str]:

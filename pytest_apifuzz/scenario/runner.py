@@ -258,8 +258,8 @@ class Runner:
         credentials, watcher = self.credentials[step.identity], self.watcher
         if not (watcher.is_on or step.watched):
             return self.transport.send_all(requests, credentials, timeout), None
-        counts = origin not in _NO_TESTS
-        with watcher.watching(self.transport, closely=step.watched), watcher.request(counts=counts) as inside:
+        request = watcher.request(counts=origin not in _NO_TESTS, is_asked_about=step.watched)
+        with watcher.watching(self.transport, closely=step.watched), request as inside:
             return self.transport.send_all(requests, credentials, timeout), inside
 
     def _pace(self, requests: int) -> None:

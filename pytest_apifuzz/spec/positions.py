@@ -54,3 +54,7 @@ def _resemblance(schema: Schema, value: Any) -> tuple[int, ...]:
 
 def _in_enum(schema: Schema, value: Any) -> bool:
     return "enum" not in schema.flat or value in schema.flat["enum"]
+
+
+def declares(schema: Schema, name: object) -> bool:
+    return name in schema.properties or any(declares(branch, name) for branch in schema.branches)

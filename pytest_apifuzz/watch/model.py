@@ -92,10 +92,9 @@ class Inside:
     def values(self, name: str) -> list[Any]:
         """All that the operand of this name was, with the members of a table in its place."""
         found: list[Any] = []
-        for reading in self.readings:
-            for number, value in enumerate(reading.values):
-                if reading.test.name_of(number) == name:
-                    found += value.members if isinstance(value, Holder) else [value]
+        for test, readings in self.by_test.items():
+            for number in (number for number in range(len(test.operands)) if test.name_of(number) == name):
+                found += values_of(readings, number)
         return found
 
     @cached_property
@@ -104,3 +103,8 @@ class Inside:
         for reading in self.readings:
             grouped.setdefault(reading.test, []).append(reading)
         return grouped
+
+
+def values_of(readings: list[Reading], operand: int) -> list[Any]:
+    values = (value for reading in readings for value in reading.values[operand : operand + 1])
+    return [member for value in values for member in (value.members if isinstance(value, Holder) else [value])]

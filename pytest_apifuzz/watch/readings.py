@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum, EnumType
+from functools import lru_cache, partial
 from itertools import islice
 from types import MappingProxyType, NoneType
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from pytest_apifuzz.watch.model import Holder, Reading, Test
 
-_T = TypeVar("_T")
 _MOST_READINGS, _MOST_MEMBERS, _MOST_SORTED, _LONGEST_TUPLE = 32, 40, 2000, 4
+_COST_OF_A_TABLE = 4
 _PLAIN = frozenset({str, int, float, bool, NoneType, re.Pattern})
+_MEMBERS = _PLAIN - {NoneType}
+_CONVERSIONS: dict[type, Callable[[Any], Any]] = {
+    **dict.fromkeys(_PLAIN, lambda value: value),
+    type: lambda value: value if value.__module__ == "builtins" else Holder("type"),
+    bytes: lambda value: value.decode("latin-1"),
+    Decimal: lambda value: float(value) if value.is_finite() else Holder("Decimal"),
+    UUID: str,
+    date: date.isoformat,
+    datetime: datetime.isoformat,
+    range: lambda value: _table(range, [*value[:1], *value[-1:]]),
+}
 _ORDERED: tuple[type, ...] = (list, tuple, type({}.keys()), type({}.values()))
 
 
@@ -27,10 +38,12 @@ class Log:
     def __init__(self) -> None:
         self.readings: list[Reading] | None = None
         self.latest: dict[Test, Reading] = {}
-        self.counts: Counter[Note] = Counter()
+        self.counts: dict[Note, int] = {}
+        self.is_of_set_up = False
+        """Then only the values that the app makes are wanted."""
 
-    def open(self, readings: list[Reading] | None) -> None:
-        self.readings, self.latest, self.counts = readings, {}, Counter()
+    def open(self, readings: list[Reading] | None, *, is_of_set_up: bool = False) -> None:
+        self.readings, self.latest, self.counts, self.is_of_set_up = readings, {}, {}, is_of_set_up
 
 
 class Note:
@@ -50,15 +63,17 @@ class Note:
 
         In `a < b < c`, reaching `c` means that `a < b` has `passed`. `known` are further operands of `starts`.
         """
-        self._log, self._known = log, known
+        self._log, self._known, self._compares = log, known, not (starts and starts[0].kind == "made")
         self._starts, self._continues, self._passed, self._ends = starts, continues, passed, ends
 
-    def of(self, value: _T) -> _T:
+    def of(self, value: Any) -> Any:
         log = self._log
-        if (readings := log.readings) is None or log.counts[self] >= _MOST_READINGS:
+        if (readings := log.readings) is None or (log.is_of_set_up and self._compares):
             return value
-        log.counts[self] += 1
-        kept, latest = plain(value), log.latest
+        if (count := log.counts.get(self, 0)) >= _MOST_READINGS:
+            return value
+        kept, latest = value if type(value) in _PLAIN else plain(value), log.latest
+        log.counts[self] = count + (_COST_OF_A_TABLE if type(kept) is Holder and kept.members else 1)
         if self._passed in latest:
             latest.pop(self._passed).outcome = True
         if self._continues in latest and len(latest[self._continues].values) == 1:
@@ -74,40 +89,39 @@ class Note:
 
 def plain(value: Any) -> Any:
     """A text, a number, a pattern, a built-in type or a `Holder`."""
-    kind = type(value)  # `isinstance` would wake a lazy object.
-    if kind in _PLAIN or (kind is type and value.__module__ == "builtins"):
-        return value
+    return _keeper(type(value))(value)  # `isinstance` would wake a lazy object.
+
+
+@lru_cache(maxsize=2048)
+def _keeper(kind: Any) -> Callable[[Any], Any]:
+    if kind in _CONVERSIONS:
+        return _CONVERSIONS[kind]
     if issubclass(kind, Enum):
-        return plain(value.value)
+        return lambda value: plain(value.value)
     if issubclass(kind, str):
-        return str.__str__(value)
-    if kind is bytes:
-        return value.decode("latin-1")
-    if kind is Decimal and value.is_finite():
-        return float(value)
-    if kind in (UUID, date, datetime):
-        return str(value) if kind is UUID else value.isoformat()
-    return _holder(value, kind)
-
-
-def _holder(value: Any, kind: type) -> Holder:
-    is_mapping = issubclass(kind, dict) or kind is MappingProxyType
+        return str.__str__
     if issubclass(kind, dict):
-        value = dict.keys(value)
-    elif kind in (EnumType, MappingProxyType):
-        value = list(value)
-    elif kind is range:
-        value = [*value[:1], *value[-1:]]
-    if type(value) in (set, frozenset):  # Its own order changes from one process to the next.
-        last = sorted(map(_member, list(islice(value, _MOST_SORTED))), key=repr)[-_MOST_MEMBERS:]
-    elif type(value) in _ORDERED:
-        last = list(map(_member, list(islice(reversed(value), _MOST_MEMBERS))))[::-1]
-    else:
-        return Holder(kind.__name__)
-    return Holder(kind.__name__, tuple(member for member in last if member is not None), len(value), is_mapping)
+        return lambda value: _table(kind, dict.keys(value), is_mapping=True)
+    if kind in (MappingProxyType, EnumType):
+        return lambda value: _table(kind, list(value), is_mapping=kind is MappingProxyType)
+    if kind in (set, frozenset):  # Its own order changes from one process to the next.
+        return lambda value: _table(kind, sorted(map(_member, list(islice(value, _MOST_SORTED))), key=repr))
+    if kind in _ORDERED:
+        return partial(_table, kind)
+    opaque = Holder(kind.__name__)
+    return lambda value: opaque
+
+
+def _table(kind: type, members: Any, *, is_mapping: bool = False) -> Holder:
+    last = tuple(islice(reversed(members), _MOST_MEMBERS))[::-1]
+    if not _MEMBERS.issuperset(map(type, last)):
+        last = tuple(member for member in map(_member, last) if member is not None)
+    return Holder(kind.__name__, last, len(members), is_mapping)
 
 
 def _member(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if type(value) is tuple and len(value) <= _LONGEST_TUPLE:
         return tuple(map(_member, value))
     is_table = issubclass(type(value), dict | list | set | tuple)
@@ -119,8 +133,10 @@ def _truth(value: Any, kept: Any) -> bool | None:
         return bool(kept)
     if kept.size is not None:
         return kept.size > 0
-    return None if hasattr(type(value), "__len__") else type(value) is re.Match or _is_always_true(type(value))
+    return _usual_truth(type(value))
 
 
-def _is_always_true(kind: type) -> bool | None:
-    return None if hasattr(kind, "__bool__") else True
+@lru_cache(maxsize=2048)
+def _usual_truth(kind: Any) -> bool | None:
+    """None if the object would have to be asked."""
+    return None if hasattr(kind, "__len__") or hasattr(kind, "__bool__") else True

@@ -29,6 +29,7 @@ class Watcher:
         self._events: LineEvents | None = None
         self._functions: WeakKeyDictionary[FunctionType, Versions] = WeakKeyDictionary()
         self._read: set[str] = set()
+        self._constants, self._secrets = set[object](), set[object]()
         self._modules: set[str] = set()
         self._module_count, self._searched = 0, dict[bool, object]()
         self.files: dict[str, WatchedFile] = {}
@@ -60,15 +61,15 @@ class Watcher:
                 self._give_code()
 
     @contextmanager
-    def request(self, *, counts: bool) -> Iterator[Inside]:
-        """Only a request that `counts` can reach a point."""
+    def request(self, *, counts: bool, is_asked_about: bool = False) -> Iterator[Inside]:
+        """Only a request that `counts` can reach a point. Of the others, few are asked what they compared."""
         if self._has_imported():
             self._find_functions()
             self._give_code()
         inside = Inside(is_close=self.is_close)
         self._hits.points.clear()
         self._counts, self._effects.noted = counts, inside.effects if self.is_close else None
-        self._log.open(inside.readings if self.is_close else None)
+        self._log.open(inside.readings if self.is_close else None, is_of_set_up=not (counts or is_asked_about))
         try:
             yield inside
         finally:
@@ -86,11 +87,10 @@ class Watcher:
 
     def spells_out(self, value: object) -> bool:
         """Whether the source has this constant, and nowhere calls it a secret."""
-        files = self.files.values()
-        return any(value in file.constants for file in files) and not self.calls_secret(value)
+        return value in self._constants and value not in self._secrets
 
     def calls_secret(self, value: object) -> bool:
-        return any(value in file.secrets for file in self.files.values())
+        return value in self._secrets
 
     def _on_line(self, file: str, line: int) -> bool:
         point = self._lines[file].get(line)
@@ -124,6 +124,8 @@ class Watcher:
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
             self.files[path] = file = WatchedFile(path, self._hits, by_line=self._events is not None)
             self._lines[path] = file.at_line
+            self._constants |= file.constants
+            self._secrets |= file.secrets
 
     def _give_code(self, files: set[str] | None = None) -> None:
         for file in self.files.values() if self.is_close else ():

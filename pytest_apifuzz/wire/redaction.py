@@ -63,7 +63,7 @@ class Redactor:
 
     def hide(self, secret: str) -> None:
         """For a value from inside the app. Even a short one is masked, wherever it stands as a word of its own."""
-        if _ORDINARY.fullmatch(secret) or secret.isdecimal():
+        if _ORDINARY.fullmatch(secret) or secret.isdecimal() or secret.isalpha():
             self._short |= {secret} if len(secret) > 2 else set()
         else:
             self._lasting.update(_spellings(secret))

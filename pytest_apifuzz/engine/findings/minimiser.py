@@ -22,7 +22,7 @@ from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, spell
 from pytest_apifuzz.model.refs import Ref, fingerprint
 from pytest_apifuzz.model.trigger import Kind, Trigger
 from pytest_apifuzz.settings import CRASHES
-from pytest_apifuzz.spec.schema import Schema
+from pytest_apifuzz.spec.positions import declares
 
 STATE = frozenset({"(state)"})
 """In place of the fields of a crash that comes from what the server holds."""
@@ -113,7 +113,7 @@ class Minimiser:
         # The keys of a map are made up, so all its entries are one field.
         for end in range(1, len(pointer)):
             holder = self._declared.get(pointer[:end])
-            if holder and isinstance(pointer[end], str) and not _declares(holder.schema, pointer[end]):
+            if holder and isinstance(pointer[end], str) and not declares(holder.schema, pointer[end]):
                 return f"{spell(pointer[:end])}.*"
         return spell(pointer)
 
@@ -211,7 +211,3 @@ def _is_another_resource(key: Ref, before: Any) -> bool:
     return isinstance(before, Ref) and (
         key.case.operation is not before.case.operation or key.selector == before.selector
     )
-
-
-def _declares(schema: Schema, name: object) -> bool:
-    return name in schema.properties or any(_declares(branch, name) for branch in schema.branches)

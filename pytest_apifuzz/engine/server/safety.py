@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 from pytest_apifuzz.engine.server.provenance import (
     KeyFinder,
     KeyPlace,
+    declared,
     documented,
     is_bound,
     is_far_fetched,
@@ -178,7 +179,7 @@ class SafetyGuard:
             # A factory called `id` fills the keys of all collections, and makes a record in only one.
             is_clear = words(leaf.name.rpartition(".")[2]) != words(name) or self._scope.is_key_of_one_kind(name)
             return is_clear and not self._evidence.is_older(tuple(segments[:at]), name, unquote(segments[at]))
-        if self._evidence.is_learned(leaf):
+        if self._is_learned(operation, leaf):
             return False
         if is_fresh(leaf) or is_nobodys(operation, leaf):
             return True
@@ -213,7 +214,7 @@ class SafetyGuard:
         return _Harm(_NOT_OURS, places=[("path", name)])
 
     def _to_key(self, case: Case, pointer: Pointer, leaf: Any, place: KeyPlace, keyed_by_path: bool) -> _Harm | None:
-        operation, is_learned = case.operation, self._evidence.is_learned(leaf)
+        operation, is_learned = case.operation, self._is_learned(case.operation, leaf)
         if is_ours(leaf) or (is_nobodys(operation, leaf) and not is_learned):
             return None
         is_action = not keyed_by_path and not self._scope.adds(operation)
@@ -263,17 +264,23 @@ class SafetyGuard:
             return _Harm(f"{what}, and the run's own account may be among it", True, finder.own_places(), kind)
         return _Harm(what, False, finder.own_places(), kind)
 
+    def _is_learned(self, operation: Operation, value: Any) -> bool:
+        return self._evidence.is_learned(value) and str(value) not in documented(operation)
+
     def _to_learned(self, case: Case, *, keyed_by_path: bool) -> _Harm | None:
         """No document says what a name or a value from the app's code does, even in a read."""
+        operation = case.operation
         for pointer, leaf in leaves(case.values):
-            learned = [text for text in (*pointer[1:], leaf) if type(text) is str and self._evidence.is_learned(text)]
+            texts = [part for part in (pointer[-1], leaf) if type(part) is str and self._is_learned(operation, part)]
+            learned = [text for text in texts if text is leaf or spell(pointer) not in declared(operation)]
             said = {word for text in learned for word in words(text)}
-            is_wide = not EVERYTHING.isdisjoint(said) and not only_reads(case.operation)
+            is_wide = not (EVERYTHING.isdisjoint(said) or only_reads(operation))
             destroys = not said.isdisjoint(DESTROYING | REMOVING)
             if (is_wide and destroys) or ((is_wide or destroys) and not keyed_by_path):
                 return _Harm(f"its {label_of(pointer)} could remove what is there")
-            is_older = leaf in learned and not leaf.isdecimal() and self._evidence.is_listed(leaf)
-            if is_older and not only_reads(case.operation):
+            if pointer[-1] in learned and words(str(pointer[-1])) == ("method",):
+                return _Harm(f"its {label_of(pointer)} could turn it into another operation", to_access=True)
+            if leaf in learned and not (only_reads(operation) or leaf.isdecimal()) and self._evidence.is_listed(leaf):
                 return _Harm(f"its {label_of(pointer)} names something that the run did not create")
         return None
 
