@@ -158,7 +158,9 @@ def _origin(place: Input, seen: Any, is_named: bool) -> Origin | None:
     sent = place.value
     if isinstance(seen, Holder):
         is_same = isinstance(sent, dict | list) and seen.size == len(sent) and all(one in sent for one in seen.members)
-        return Origin(place) if is_same else None
+        # A validator may have dropped some keys of an object, or added defaults.
+        keys, members = {*sent} if isinstance(sent, dict) and seen.is_mapping else set(), {*seen.members}
+        return Origin(place) if is_same or (keys and members and (keys <= members or members <= keys)) else None
     if sent is ABSENT or seen is None or isinstance(sent, dict | list | bytes):
         return None
     if type(seen) is bool or seen in (0, 1, ""):

@@ -17,7 +17,7 @@ from pytest_apifuzz.watch.model import Holder, Reading, Test
 
 _MOST_READINGS, _MOST_MEMBERS, _MOST_SORTED, _LONGEST_TUPLE = 32, 40, 2000, 4
 _COST_OF_A_TABLE = 4
-_PLAIN = frozenset({str, int, float, bool, NoneType, re.Pattern})
+_PLAIN: frozenset[type] = frozenset({str, int, float, bool, NoneType, re.Pattern})
 _MEMBERS = _PLAIN - {NoneType}
 _CONVERSIONS: dict[type, Callable[[Any], Any]] = {
     **dict.fromkeys(_PLAIN, lambda value: value),
@@ -89,7 +89,8 @@ class Note:
 
 def plain(value: Any) -> Any:
     """A text, a number, a pattern, a built-in type or a `Holder`."""
-    return _keeper(type(value))(value)  # `isinstance` would wake a lazy object.
+    kind: Any = type(value)  # `isinstance` would wake a lazy object.
+    return _keeper(kind)(value)
 
 
 @lru_cache(maxsize=2048)
@@ -133,7 +134,8 @@ def _truth(value: Any, kept: Any) -> bool | None:
         return bool(kept)
     if kept.size is not None:
         return kept.size > 0
-    return _usual_truth(type(value))
+    kind: Any = type(value)
+    return _usual_truth(kind)
 
 
 @lru_cache(maxsize=2048)
