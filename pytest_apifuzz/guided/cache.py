@@ -49,7 +49,9 @@ class Cache:
 
     def files(self, leads: Leads, holds_secret: Callable[[str], bool]) -> Iterator[tuple[Path, str]]:
         for operation, functions in leads.functions.items():
-            cases = [*dict.fromkeys([*leads.branches[operation], *leads.steps[operation]])][:_MOST_CASES]
+            cases = [*dict.fromkeys([*leads.branches[operation], *leads.limits[operation], *leads.steps[operation]])][
+                :_MOST_CASES
+            ]
             cases = [
                 case for case in cases if not any(holds_secret(_literals(step)) for step in (case, *ancestry(case)))
             ]
@@ -62,7 +64,7 @@ class Cache:
                     "steps": [self._written(step, numbers) for step in steps],
                     "cases": [numbers[case] for case in cases],
                     "functions": sorted(functions),
-                    "learned": sorted({str(part) for part in parts if leads.is_learned(part)}),
+                    "learned": sorted({str(part) for part in parts if type(part) in (str, int)} & leads.learned),
                 }
                 text = json.dumps(stored)
                 yield self._path(operation), f"{_digest(text)}\n{text}"

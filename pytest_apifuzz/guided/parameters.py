@@ -32,7 +32,10 @@ def lacking(look: Look, reading: Reading) -> Iterator[Input]:
         operand = int(test.kind == "in")
         holder, key = reading.values[operand], reading.values[1 - operand]
         if isinstance(holder, Holder) and type(key) is str and key not in holder.members and reading.result is not True:
-            places += _places(holder, next(iter(test.operands[operand].names), ""), key)
+            found = _places(holder, next(iter(test.operands[operand].names), ""), key)
+            # Any dict may be called `args`. The request's own has what was sent.
+            sent = {*look.case.values.get("query", ())}
+            places += [at for at in found if at[0] != "query" or holder.type != "dict" or sent == {*holder.members}]
     for location, name in places:
         is_declared = any(one.location == location and one.name.lower() == name.lower() for one in declared)
         is_barred = location == "header" and _NEVER_SENT.fullmatch(name.lower())

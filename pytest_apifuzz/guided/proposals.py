@@ -68,7 +68,10 @@ class Proposer:
         place = origin.input
         if type(wanted) not in (str, int, float, bool):
             return
-        if isinstance(place.symbol, Ref) and not self._learner.is_constant(wanted):
+        is_fixed = not self._test.operands[operand].names or (
+            self._test.kind == "==" and self._learner.is_constant(wanted)
+        )
+        if isinstance(place.symbol, Ref) and not is_fixed:
             return  # The keys of other records lead nowhere new.
         value = self._learner.value_for(self._look, origin, self._test, operand, wanted)
         if value is not ABSENT:
@@ -86,6 +89,7 @@ class Proposer:
         for place, put in origins:
             value = put(wanted)
             if not (isinstance(place.symbol, Ref) or value is None or names_a_real_host(str(value), place.value)):
+                self._learner.remember(place, *[value] * (type(value) is str))
                 yield Proposal(aim, ((place, value),))
 
     def _equal(self, mine: int, seen: Any, other: Any) -> Iterator[Proposal]:

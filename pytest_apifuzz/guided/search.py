@@ -19,10 +19,10 @@ from pytest_apifuzz.guided.markers import word_for
 from pytest_apifuzz.guided.numbers import NumberSearch, direct_variables, is_numeric
 from pytest_apifuzz.guided.proposals import Proposer
 from pytest_apifuzz.knowledge.leads import Undocumented
-from pytest_apifuzz.knowledge.routes import only_asks
+from pytest_apifuzz.knowledge.routes import only_asks, shape
 from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.model.case import Case
-from pytest_apifuzz.model.refs import fingerprint, prerequisites
+from pytest_apifuzz.model.refs import fingerprint, prerequisites, refs
 from pytest_apifuzz.watch.model import Reading, Test
 
 Task = Callable[[], object]
@@ -120,7 +120,8 @@ class Search:
 
     def _go_on_from(self, look: Look) -> None:
         """Of two looks that propose the same, the one that has passed more is built on."""
-        passed = sum(1 + any(one.outcome for one in readings) for readings in look.inside.by_test.values())
+        tests = sum(1 + any(one.outcome for one in readings) for readings in look.inside.by_test.values())
+        passed = 100 * tests + min(len(look.played.given), 99)  # More inputs leave more to vary.
         # The first condition comes last, and so is tried first.
         for rank, key, task in reversed(list(self._tasks(look, passed))):
             pending = self._pending[rank]
@@ -130,6 +131,8 @@ class Search:
 
     def _tasks(self, look: Look, passed: int) -> Iterator[tuple[int, _Key, Task]]:
         operation = look.case.operation
+        if shape(operation)[:1] != shape(self._probe.operation)[:1] and not any(refs(look.case)):
+            return  # It was sent only for the code that it may make.
         # What a refused request has tried may go further in one that succeeds.
         setting = operation, look.state, look.played.succeeded
         for test, readings in look.inside.by_test.items():

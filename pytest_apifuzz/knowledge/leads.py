@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.model.refs import Played, Ref
@@ -62,9 +62,6 @@ class Leads:
     def is_our_own(self, text: str) -> bool:
         """Whether the run made it up. If the app holds it, it has only stored it."""
         return hash(text.strip().casefold()) in self._sent and text not in self.learned
-
-    def is_learned(self, value: Any) -> bool:
-        return bool(self.learned) and type(value) in (str, int) and str(value) in self.learned
 
     def changed(self, operations: Iterable[Operation], functions: Iterable[str]) -> set[Operation]:
         """Those that are new since the last run, or whose document or code has changed. Asked once."""

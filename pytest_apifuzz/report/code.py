@@ -57,6 +57,8 @@ class CodeRecord:
         record, reached = CodeRecord(undocumented=read, was_watched=True), watcher.reached
         for path, file in watcher.files.items():
             ran = sorted({point.line for point in file.points if point in reached})
+            if not (ran or Path(path).is_relative_to(Path.cwd())):
+                continue  # It may belong to another project, or to a tool.
             mine = FileRecord(len({point.line for point in file.points}), len(file.branches), ran)
             record.files[name := _shown(path)] = mine
             for number, (start, end, when, condition) in enumerate(file.branches):

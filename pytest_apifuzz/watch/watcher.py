@@ -51,7 +51,7 @@ class Watcher:
                 stack.enter_context(self._effects.hooked())
             try:
                 self.was_on, self.is_on, self.is_close = True, True, closely
-                if self._has_imported() or self._searched.get(closely) is not app:
+                if self._has_imported() or self._searched.get(closely, self) is not app:
                     self._searched[closely] = app
                     self._find_functions()
                 self._give_code()

@@ -19,15 +19,16 @@ MASTER_PASSWORD = "correct-horse-battery"
 
 
 class Service:
-    def __init__(self, *, mended):
+    def __init__(self, *, mended, parts=None):
         self.app, self.paths, self.mended = Flask(__name__), {}, int(mended)
-        self.mails, self._ids = [], itertools.count(1)
-        for add in one_request, numbers, stored, codes:
+        self.mails, self.components, self._ids = [], {}, itertools.count(1)
+        self.app.log_exception = lambda details: None
+        for add in (one_request, numbers, stored, codes) if parts is None else parts:
             add(self)
 
     @property
     def document(self):
-        return {"paths": self.paths}
+        return {"paths": self.paths, "components": self.components}
 
     def route(self, label, *, status=200, **fields):
         """A POST takes its fields in the body, and a GET in the query. A name that ends in `_` is optional."""

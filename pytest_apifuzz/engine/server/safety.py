@@ -6,7 +6,7 @@ a key adds something new. `docs/safety.md` states the rules for users.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -73,8 +73,8 @@ class Evidence:
     """Whether this path names another record than the one which that create made and whose key it seemed to give."""
     is_due: Callable[[Operation], bool]
     """Whether the operation's own test is running."""
-    is_learned: Callable[[Any], bool] = lambda value: False
-    """Whether the value was found in the app's code or data. Then it is as likely to be in use as a listed one."""
+    learned: Collection[str] = ()
+    """Names and values from the app's code or data. They are as likely to be in use as listed ones."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class SafetyGuard:
         """Raises `Forbidden`. Returns whether the request is a write that names nothing of the run's own."""
         operation, segments = case.operation, path.strip("/").split("/")
         if only_reads(operation):
-            if harm := self._to_learned(case, keyed_by_path=False):
-                self._permit(case, [harm], [])
+            if found := list(self._to_learned(case, keyed_by_path=False)):
+                self._permit(case, found, [])
             return False
         if takes_over_session(operation):
             raise Forbidden("it could end the run's own session")
@@ -136,7 +136,7 @@ class SafetyGuard:
         harms = [self._to_path(case, name) for name in foreign]
         harms += [self._to_key(case, pointer, leaf, place, keyed_by_path) for pointer, leaf, place in keys]
         harms += [] if keyed_by_path else [self._to_the_rest(case, finder, foreign, keyless)]
-        harms += [self._to_namesake(case, path), self._to_learned(case, keyed_by_path=keyed_by_path)]
+        harms += [self._to_namesake(case, path), *self._to_learned(case, keyed_by_path=keyed_by_path)]
         if found := [harm for harm in harms if harm]:
             self._permit(case, found, foreign)
         return keyless
@@ -265,24 +265,30 @@ class SafetyGuard:
         return _Harm(what, False, finder.own_places(), kind)
 
     def _is_learned(self, operation: Operation, value: Any) -> bool:
-        return self._evidence.is_learned(value) and str(value) not in documented(operation)
+        return (
+            type(value) in (str, int)
+            and str(value) in self._evidence.learned
+            and str(value) not in documented(operation)
+        )
 
-    def _to_learned(self, case: Case, *, keyed_by_path: bool) -> _Harm | None:
+    def _to_learned(self, case: Case, *, keyed_by_path: bool) -> Iterator[_Harm]:
         """No document says what a name or a value from the app's code does, even in a read."""
-        operation = case.operation
-        for pointer, leaf in leaves(case.values):
+        operation, given = case.operation, list(leaves(case.values)) if self._evidence.learned else []
+        # A batch may do anything, even what `exclude` forbids.
+        holds_a_request = any(leaf in ("POST", "PUT", "PATCH", "DELETE") for _, leaf in given)
+        for pointer, leaf in given:
             texts = [part for part in (pointer[-1], leaf) if type(part) is str and self._is_learned(operation, part)]
             learned = [text for text in texts if text is leaf or spell(pointer) not in declared(operation)]
             said = {word for text in learned for word in words(text)}
             is_wide = not (EVERYTHING.isdisjoint(said) or only_reads(operation))
             destroys = not said.isdisjoint(DESTROYING | REMOVING)
             if (is_wide and destroys) or ((is_wide or destroys) and not keyed_by_path):
-                return _Harm(f"its {label_of(pointer)} could remove what is there")
-            if pointer[-1] in learned and words(str(pointer[-1])) == ("method",):
-                return _Harm(f"its {label_of(pointer)} could turn it into another operation", to_access=True)
+                yield _Harm(f"its {label_of(pointer)} could remove what is there")
+            is_address = leaf in learned and (leaf.startswith("/") or holds_a_request) and not only_reads(operation)
+            if is_address or (pointer[-1] in learned and words(str(pointer[-1])) == ("method",)):
+                yield _Harm(f"its {label_of(pointer)} could turn it into another operation", to_access=True)
             if leaf in learned and not (only_reads(operation) or leaf.isdecimal()) and self._evidence.is_listed(leaf):
-                return _Harm(f"its {label_of(pointer)} names something that the run did not create")
-        return None
+                yield _Harm(f"its {label_of(pointer)} names something that the run did not create")
 
     def _to_namesake(self, case: Case, path: str) -> _Harm | None:
         operation, body = case.operation, case.get(("body",))
@@ -294,7 +300,7 @@ class SafetyGuard:
 
     def _is_free(self, create: Operation, path: str, key: Any) -> bool:
         """A key that the document gives may be in use. One that was free once stays the run's own."""
-        if type(key) is not str or not (key in documented(create) or self._evidence.is_learned(key)):
+        if type(key) is not str or not (key in documented(create) or key in self._evidence.learned):
             return True
         address = f"{path.rstrip('/')}/{quote(key, safe='')}"
         if address not in self._free and self._evidence.is_absent((*shape(create), "{}"), address):

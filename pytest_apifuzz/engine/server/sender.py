@@ -73,7 +73,7 @@ class Sender:
             self.older.has_key,
             self._keys.names_another,
             is_due,
-            memory.leads.is_learned,
+            memory.leads.learned,
         )
         self.safety = SafetyGuard(
             self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned

@@ -1,0 +1,107 @@
+import secrets
+
+import pytest
+from flask import request
+
+from tests.guided.conditions import TEXT, Service
+from tests.guided.guiding import guide
+
+
+@pytest.fixture
+def service():
+    return Service(mended=True, parts=())
+
+
+@pytest.mark.parametrize("disposable", [False, True])
+def test_a_learned_word_that_destroys_is_sent_only_if_data_is_disposable(service, disposable):
+    done = set()
+
+    @service.route("GET /reports", view_=TEXT)
+    def reports(view=""):
+        if "purge" in request.args:
+            done.add("purge")
+        if view == "wipe-history":
+            done.add("wipe")
+        if view == "compact":
+            done.add("compact")
+        if request.args.get("_method") or request.headers.get("X-HTTP-Method-Override"):
+            done.add("another method")
+
+    guide(service, disposable=disposable)
+    assert done == ({"compact", "purge", "wipe"} if disposable else {"compact"})
+
+
+def test_a_learned_key_is_not_the_runs_own(service):
+    accounts = {"treasury-main": 100, "9000000000000000000000017": 5}
+
+    @service.route("POST /accounts", status=201, title=TEXT)
+    def create(title):
+        accounts[key := f"account-{service.new_id()}"] = 0
+        return {"id": key}
+
+    @service.route("GET /accounts")
+    def listing():
+        return {"items": [{"id": key} for key in accounts if not key.isdecimal()]}
+
+    @service.route("POST /fees", payer=TEXT, account_id_=TEXT)
+    def charge(payer, account_id=""):
+        for key in payer, account_id:
+            if key in accounts and (key is account_id or not key.isdecimal()):
+                accounts[key] -= 1
+
+    guide(service)
+    assert (accounts["treasury-main"], accounts["9000000000000000000000017"]) == (100, 5)
+
+
+def test_a_token_of_somebody_else_is_not_used(service):
+    tokens = {secrets.token_hex(12): "a real user"}
+
+    @service.route("POST /invitations/accept", token=TEXT)
+    def accept(token):
+        if token not in tokens:
+            return {"error": "no"}, 400
+        del tokens[token]
+
+    guide(service)
+    assert len(tokens) == 1
+
+
+def test_a_real_host_is_never_named(service):
+    passed = set()
+
+    @service.route("POST /hooks", target=TEXT)
+    def hook(target):
+        for allowed in "https://hooks.slack.com/", "billing.internal", "boss@corp.com", "https://api.example.test/":
+            if target == allowed:
+                passed.add(allowed)
+
+    guide(service)
+    assert passed == {"https://api.example.test/"}
+
+
+def test_a_learned_secret_shows_no_broken_authentication(service):
+    key, opened = secrets.token_hex(12), []
+
+    @service.route("GET /metrics")
+    def metrics():
+        if request.headers.get("X-Ops-Key") != key:
+            return {"error": "no"}, 403
+        opened.append(True)
+
+    service.paths["/metrics"]["get"]["security"] = [{"bearer": []}]
+    service.components = {"securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}}
+    result = guide(service, phases="reach,sweep,checks,guided", header="Authorization: Bearer alice-token")
+    assert opened
+    assert result.found == []
+
+
+def test_a_batch_is_not_aimed_at_a_learned_address(service):
+    done = []
+
+    @service.route("POST /batch", method={"type": "string", "enum": ["DELETE", "GET"]}, path=TEXT)
+    def batch(method, path):
+        if path in ("/accounts", "accounts") and method == "DELETE":
+            done.append(path)
+
+    guide(service, disposable=True)
+    assert done == []
