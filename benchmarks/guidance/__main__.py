@@ -3,11 +3,13 @@
     unshare --net python -m benchmarks.guidance APPLICATION FOLDER [--seconds 90] [--seed 1] [--schemathesis PATH]
 
 The environment needs this package, the application and coverage. coverage.py counts the branches.
+`--only overhead` measures instead how much longer the application's requests take in a default run.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,11 +19,15 @@ from benchmarks.applications import SOURCES, set_up
 HERE = Path(__file__).resolve().parent
 
 
-def branches(folder, source, name, *arguments, **environment):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "counting", *arguments]
-    environment |= {"PYTHONPATH": str(HERE), "COUNTED_SOURCE": str(source), "COUNTS": f"{name}.json"}
+def pytest(folder, name, *arguments, **environment):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
     with (folder / f"{name}.log").open("w") as log:
-        subprocess.run(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log, check=False)
+        environment = os.environ | environment | {"PYTHONPATH": str(HERE)}
+        subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=False)
+
+
+def branches(folder, source, name, *arguments, **environment):
+    pytest(folder, name, "-p", "counting", *arguments, COUNTED_SOURCE=str(source), COUNTS=f"{name}.json", **environment)
     totals = json.loads((folder / f"{name}.json").read_text())["totals"]
     print(f"{name}: {totals['covered_branches']:,} branches, {totals['covered_lines']:,} lines", flush=True)
 
@@ -32,10 +38,14 @@ def main():
     parser.add_argument("folder", type=lambda text: Path(text).absolute())
     parser.add_argument("--seconds", type=int, default=90)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--only", choices=["guided", "unguided", "schemathesis"])
+    parser.add_argument("--only", choices=["guided", "unguided", "schemathesis", "overhead"])
     parser.add_argument("--schemathesis", metavar="PATH", help="an `st` to compare with")
     args = parser.parse_args()
     source = set_up(args.application, args.folder)
+    if args.only == "overhead":
+        options = ["--apifuzz", f"--apifuzz-seed={args.seed}"]
+        pytest(args.folder, "overhead", "-p", "overhead", *options, f"--apifuzz-source={source}")
+        print((args.folder / "overhead.txt").read_text())
     ours = ["--apifuzz", f"--apifuzz-time={args.seconds}", f"--apifuzz-seed={args.seed}", "--apifuzz-disposable"]
     runs = {
         "guided": [*ours, f"--apifuzz-source={source}"],
@@ -45,7 +55,7 @@ def main():
         if args.only in (None, name):
             branches(args.folder, source, name, *options, f"--apifuzz-out={name}")
     if args.schemathesis and args.only in (None, "schemathesis"):
-        (args.folder / "serve_peer.py").write_text((HERE / "serve_peer.py").read_text())
+        shutil.copy(HERE / "serve_peer.py", args.folder)
         peer = json.dumps([args.schemathesis, f"--seed={args.seed}", f"--max-time={args.seconds}"])
         branches(args.folder, source, "schemathesis", "-s", "serve_peer.py", PEER=peer)
 

@@ -14,7 +14,7 @@ from pytest_apifuzz.lexicon import Words, words
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Played, Ref, substitute
 from pytest_apifuzz.scenario.model import Configured, Unique
-from pytest_apifuzz.spec.positions import declares
+from pytest_apifuzz.spec.positions import admits_type, declares
 from pytest_apifuzz.watch.model import Holder, Inside
 from pytest_apifuzz.watch.source import Snippet
 
@@ -131,7 +131,7 @@ class Look:
             others = []
         by_value = [origin for one in dict.fromkeys((*named, *others)) if (origin := _origin(one, seen, one in named))]
         # Of an input that was sent, the code would have seen the value, unless it has been worked on.
-        may_be = (one for one in named if one.value is ABSENT or type(one.value) is type(seen) or seen is None)
+        may_be = (one for one in named if seen is None or type(one.value) is type(seen) or _may_take(one, seen))
         return (by_value or [Origin(one) for one in may_be if not isinstance(one.symbol, Ref)])[:_MOST_ORIGINS]
 
     def changed(self, *edits: Edit) -> Case:
@@ -145,6 +145,13 @@ class Look:
                     new = apply(new, Change(place.pointer, _still_unique(place, value), "", "", breaks_schema=False))
             swaps[step] = new
         return swaps[self.case]
+
+
+def _may_take(place: Input, seen: Any) -> bool:
+    sample = seen if not isinstance(seen, Holder) else {} if seen.is_mapping else []
+    return place.value is ABSENT and bool(
+        place.field and (place.pointer[0] != "body" or admits_type(place.field.schema, sample))
+    )
 
 
 def _is_made_up(pointer: Pointer, fields: dict[Pointer, Field]) -> bool:

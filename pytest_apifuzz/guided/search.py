@@ -18,16 +18,18 @@ from pytest_apifuzz.guided.looks import Edit, Input, Look
 from pytest_apifuzz.guided.markers import word_for
 from pytest_apifuzz.guided.numbers import NumberSearch, direct_variables, is_numeric
 from pytest_apifuzz.guided.proposals import Proposer
+from pytest_apifuzz.guided.sparing import Sparing
 from pytest_apifuzz.knowledge.leads import Undocumented
 from pytest_apifuzz.knowledge.routes import only_asks, shape
 from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.model.case import Case
-from pytest_apifuzz.model.refs import fingerprint, prerequisites, refs
+from pytest_apifuzz.model.refs import Played, fingerprint, prerequisites, refs
 from pytest_apifuzz.watch.model import Reading, Test
 
 Task = Callable[[], object]
 _IN_NEW_CODE, _OPENS_A_BRANCH, _MAY_OPEN_ONE, _GUESS = range(4)
 _MOST_READINGS, _MOST_NUMBERS = 16, 4
+_STUCK = 24
 _PATIENCE = 4
 """Code that many operations share proposes the same to each. After so many tries that showed nothing, it is dropped."""
 
@@ -47,9 +49,14 @@ class Progress:
     def __init__(self, probe: Probe) -> None:
         self.learner = Learner(probe.runner.watcher, probe.memory.leads)
         self.outcomes: set[tuple[Test, bool | None]] = set()
+        self.sparing = Sparing(probe.runner.watcher.spare)
         self.known = 0
         """Grows with each new outcome and branch."""
         self.in_vain: Counter[object] = Counter()
+
+    def is_worth_trying(self, key: _Key) -> bool:
+        is_moot = key.test and key.test.kind == "truth" and not self.is_open(key.test)
+        return not is_moot and self.in_vain[key.test, key.aim] < _PATIENCE
 
     def is_open(self, test: Test) -> bool:
         """Whether it has come out only one way so far."""
@@ -67,7 +74,9 @@ class Search:
         self._readings: dict[object, int] = {}
         """Those that have made their proposals, with how much their look had passed."""
         self._built_on: list[Case] = []
+        self._last_news = 0
         self._injection = Injection(probe)
+        progress.sparing.start()
         self.looks: list[Look] = []
         self.kept: list[Look] = []
         """Those that showed something new."""
@@ -77,27 +86,45 @@ class Search:
         probe, key = self._probe, fingerprint(case)
         if key in self._looks or probe.exhausted or asked_wait(case) > asked_wait(probe.base):
             return self._looks.get(key)
-        if not only_asks(case.operation) or prerequisites(case) != self._built_on:
-            probe.tidy()
-        self._built_on = prerequisites(case) if only_asks(case.operation) else [case]
-        played = probe.play(case)
+        played, sparing = self._play(case), self._progress.sparing
+        if played and sparing.spared and (new := played.exchange.inside and played.exchange.inside.new):
+            sparing.wake()  # The new code may hand an input to one of those functions.
+            again = self._play(case)
+            if again and again.response.status == played.response.status:
+                played, again.exchange.inside.new = again, [*new, *again.exchange.inside.new]
         self._looks[key] = look = Look(played, probe.fixed_places, state) if played and played.exchange.inside else None
         if look:
             self._note(look)
             judge(look, probe)
         return look
 
+    def _play(self, case: Case) -> Played | None:
+        """On resources that no other look has changed."""
+        if not only_asks(case.operation) or prerequisites(case) != self._built_on:
+            self._probe.tidy()
+        self._built_on = prerequisites(case) if only_asks(case.operation) else [case]
+        return self._probe.play(case)
+
     def run(self) -> None:
         """Of equally likely tasks the latest goes first, so that what has been passed adds up in one request."""
-        progress = self._progress
+        progress, start = self._progress, len(self.looks)
         while not self._probe.exhausted and (tasks := next(filter(None, self._pending), None)):
             key, (_, task) = tasks.popitem()
-            is_moot = key.test and key.test.kind == "truth" and not progress.is_open(key.test)
-            if key not in self._done and not is_moot and progress.in_vain[key.test, key.aim] < _PATIENCE:
+            if self.is_stuck(start, 2 if any(tasks is likely for likely in self._pending[:_MAY_OPEN_ONE]) else 1):
+                tasks.clear()
+                start = len(self.looks) - _STUCK // 2
+                continue
+            if key not in self._done and progress.is_worth_trying(key):
                 self._done.add(key)
                 known = progress.known
                 task()
                 progress.in_vain[key.test, key.aim] += bool(key.test) and progress.known == known
+
+    def is_stuck(self, since: int, patience: int = 1) -> bool:
+        """Whether many looks, from the one of this number on, have shown the run nothing new."""
+        return len(self.looks) - max(since, self._last_news) >= patience * _STUCK * max(
+            self._probe.settings.cases / 100, 1
+        )
 
     def start_again_from(self, look: Look, state: int) -> None:
         """In a new state, what was tried before may lead elsewhere."""
@@ -111,7 +138,9 @@ class Search:
         if outcomes - progress.outcomes and not inside.new:
             self._leads.steps[operation].append(look.case)
         self._outcomes |= outcomes
+        known = progress.known
         progress.known += len(outcomes - progress.outcomes) + len(inside.new)
+        self._last_news = len(self.looks) if progress.known > known else self._last_news
         progress.outcomes |= outcomes
         self._leads.functions[operation].update(test.at.function for test in inside.by_test)
         self.looks.append(look)
@@ -122,8 +151,10 @@ class Search:
         """Of two looks that propose the same, the one that has passed more is built on."""
         tests = sum(1 + any(one.outcome for one in readings) for readings in look.inside.by_test.values())
         passed = 100 * tests + min(len(look.played.given), 99)  # More inputs leave more to vary.
-        # The first condition comes last, and so is tried first.
-        for rank, key, task in reversed(list(self._tasks(look, passed))):
+        tasks = list(self._tasks(look, passed))
+        wanted = (key.test for rank, key, _ in tasks if rank != _GUESS and self._progress.is_worth_trying(key))
+        self._progress.sparing.note(look.case.operation, look.inside, (test.at.function for test in wanted if test))
+        for rank, key, task in reversed(tasks):  # The first condition comes last, and so is tried first.
             pending = self._pending[rank]
             if key not in self._done and (key not in pending or passed > pending[key][0]):
                 pending.pop(key, None)

@@ -32,11 +32,15 @@ class _Machine:
     """A state's number, with an action."""
     worked: set[object] = field(default_factory=set)
     """The actions that have succeeded in some state."""
+    dull: set[int] = field(default_factory=set)
+    """The states in which nothing new was seen. Other operations are not tried there."""
 
 
 class StateSearch:
     def __init__(self, probe: Probe, search: Search, progress: Progress) -> None:
         self._probe, self._search, self._progress = probe, search, progress
+        self._since = 0
+        """The number of the last look that led on."""
         self._values: defaultdict[Test, set[object]] = defaultdict(set)
         made = resource_of(probe.base)
         fullest = made and beneath_parents_of(made, probe.memory.recipes.get(made.operation, [made])[-1]).copy()
@@ -45,19 +49,22 @@ class StateSearch:
 
     def run(self) -> None:
         """The states that a state leads to go before the others."""
-        actions = [self._plain(action) for action in actions_for(self._probe, self._search.kept)]
-        states = self._machine.states
-        waiting = list(range(len(states))) if actions else []
-        while waiting and not self._probe.exhausted:
-            known = len(states)
+        search, machine = self._search, self._machine
+        for look in search.looks:
+            self._meets_new_value(look)
+        actions = [self._plain(action) for action in actions_for(self._probe, search.kept)]
+        waiting = [number for number in range(len(machine.states)) if number not in machine.dull] if actions else []
+        self._since = len(search.looks)
+        while waiting and not (self._probe.exhausted or search.is_stuck(self._since)):
+            known = len(machine.states)
             self._explore(waiting.pop(0), actions)
-            waiting[:0] = range(known, len(states))
+            waiting[:0] = range(known, len(machine.states))
 
     def _explore(self, number: int, actions: list[Case]) -> None:
         """Where the operation sees nothing new, only the actions that have never worked are tried."""
         machine, start = self._machine, len(self._search.looks)
-        own, is_new = self._try(self._plain(self._probe.base), number)
-        is_new = is_new or not number
+        own = self._try(self._plain(self._probe.base), number)
+        is_new = not number or bool(own and own.state)
         # Even a refusal may lead on, as a wrong password does.
         onward = [own] if own and is_new and (number, None) not in machine.tried else []
         machine.tried.add((number, None))
@@ -65,23 +72,26 @@ class StateSearch:
             key = fingerprint(action)
             if (number, key) not in machine.tried and (is_new or key not in machine.worked):
                 machine.tried.add((number, key))
-                look, _ = self._try(action, number)
-                if look and look.played.succeeded:
-                    onward.append(look)
-                    machine.worked.add(key)
-        for look in self._search.looks[start:]:
-            if look.played.succeeded and (key := fingerprint(self._plain(look.case))) not in machine.worked:
-                machine.worked.add(key)
-                onward += [look] if look.is_new or (look.state and look.case.operation is self._probe.operation) else []
-        for look in dict.fromkeys(onward):
-            series, operation = (*look.case.after, look.case), look.case.operation
-            has_room = len(machine.states) < _MOST_STATES and len(series) <= _LONGEST_SERIES
-            if has_room and not (only_asks(operation) or deletes(operation) or look.played.response.status >= 500):
-                machine.states.append(series)
+                look = self._try(action, number)
+                onward += [look] if look and look.played.succeeded else []
+        looks = [look for look in self._search.looks[start:] if look.played.succeeded and (look.is_new or look.state)]
+        for look in dict.fromkeys([*onward, *looks]):
+            key = fingerprint(self._plain(look.case))
+            if look in onward or key not in machine.worked:
+                self._add_state(look, is_telling=not number or (look.played.succeeded and key not in machine.worked))
+            machine.worked |= {key} if look.played.succeeded else set()
 
-    def _try(self, action: Case, number: int) -> tuple[Look | None, bool]:
-        """Also says whether the action met something that it had not met."""
-        series = self._machine.states[number]
+    def _add_state(self, look: Look, *, is_telling: bool) -> None:
+        states, series, operation = self._machine.states, (*look.case.after, look.case), look.case.operation
+        has_room = len(states) < _MOST_STATES and len(series) <= _LONGEST_SERIES
+        if has_room and not (only_asks(operation) or deletes(operation) or look.played.response.status >= 500):
+            self._machine.dull |= set() if is_telling else {len(states)}
+            self._since = len(self._search.looks) if is_telling else self._since
+            states.append(series)
+
+    def _try(self, action: Case, number: int) -> Look | None:
+        """The look gets the state's number if it has met something there that it had not met."""
+        series, known = self._machine.states[number], self._progress.known
         if series and self._machine.resource:  # A step of the series may have been given another resource.
             action = beneath_parents_of(series[-1], action)
         case = replace(action, after=series)
@@ -89,11 +99,12 @@ class StateSearch:
             for at in shared_fields(case, earlier):
                 case = case.set(at, replace(sent_by(earlier, at), ours=isinstance(earlier.get(at), Unique)))
         look = self._search.look(case)
-        is_new = bool(look and (self._meets_new_value(look) or look.is_new))
-        if look and is_new and number:
+        if look and (self._meets_new_value(look) or self._progress.known > known) and number:
             self._search.start_again_from(look, number)
+            self._machine.dull.discard(number)
+            self._since = len(self._search.looks)
         self._search.run()
-        return look, is_new
+        return look
 
     def _plain(self, case: Case) -> Case:
         """About the machine's resource, and without the steps before it."""

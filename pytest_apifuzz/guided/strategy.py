@@ -83,13 +83,15 @@ def _start(probe: Probe, search: Search) -> None:
 
 def _vary(probe: Probe, search: Search, starts: list[Case]) -> None:
     """The code behind a condition has not met the sweep's values yet. What has opened the way is left as it is."""
-    dice, done = Random(probe.seed), 0
+    dice, done, start = Random(probe.seed), 0, len(search.looks)
     while not probe.exhausted:
         fresh = [look for look in search.looks[done:] if look.inside.new or look.case in starts]
         fresh, done = [look for look in fresh if look.played.succeeded], len(search.looks)
         if not fresh:
             return
         for look in reversed(fresh):
+            if search.is_stuck(start, 2):
+                return
             usual = probe.best(look.case.operation) or look.case
             kept = {edit.pointer for edit in differences(usual.values, look.case.values)}
             changes = islice(sweep(look.case, probe.test.operators), _CHANGES) if kept or look.case.after else ()

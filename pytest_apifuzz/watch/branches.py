@@ -30,6 +30,8 @@ class BranchFinder:
         self.points: dict[ast.stmt, Point] = {}
         self.branches: list[Branch] = []
         self.at_line: dict[int, Point] = {}
+        self.digests: dict[int, str] = {}
+        """Of each function, by its first line."""
 
     def visit(self, block: list[ast.stmt], function: str = "") -> Point | None:
         """Returns the block's first point. Outside a function, no request runs anything."""
@@ -52,7 +54,9 @@ class BranchFinder:
     def _descend(self, node: ast.stmt, function: str) -> None:
         if isinstance(node, (*FUNCTIONS, ast.ClassDef)):
             text = b"\n".join(self._lines[node.lineno - 1 : node.end_lineno])
-            self.visit(node.body, hashlib.sha256(text).hexdigest()[:12] if isinstance(node, FUNCTIONS) else "")
+            digest = hashlib.sha256(text).hexdigest()[:12] if isinstance(node, FUNCTIONS) else ""
+            self.digests[min(one.lineno for one in (node, *node.decorator_list))] = digest
+            self.visit(node.body, digest)
         elif function and isinstance(node, ast.Match):
             last = node.cases[-1]
             for case in node.cases:

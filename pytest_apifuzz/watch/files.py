@@ -22,6 +22,8 @@ class Versions:
     original: CodeType
     light: CodeType
     close: CodeType
+    function: str
+    """Its digest."""
     probed: set[Point]
     """The points that only the light version tells of. Once all have been reached, the original does as well."""
 
@@ -40,7 +42,7 @@ class WatchedFile:
         finder.visit(self._tree.body)
         self.points, self.branches, self.at_line = list(finder.points.values()), finder.branches, finder.at_line
         self._by_place = {
-            place: Versions(originals[place], light, light, _probed(light))
+            place: Versions(originals[place], light, light, finder.digests.get(place[1], ""), _probed(light))
             for place, light in self._functions(self._tree).items()
             if place in originals and originals[place].co_freevars == light.co_freevars
         }

@@ -59,7 +59,7 @@ class Holder(NamedTuple):
     is_mapping: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Reading:
     """One evaluation of a test."""
 

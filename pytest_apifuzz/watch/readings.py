@@ -74,16 +74,16 @@ class Note:
             return value
         kept, latest = value if type(value) in _PLAIN else plain(value), log.latest
         log.counts[self] = count + (_COST_OF_A_TABLE if type(kept) is Holder and kept.members else 1)
-        if self._passed in latest:
+        if self._passed and self._passed in latest:
             latest.pop(self._passed).outcome = True
-        if self._continues in latest and len(latest[self._continues].values) == 1:
-            latest[self._continues].values.append(kept)
+        if self._continues and (begun := latest.get(self._continues)) and len(begun.values) == 1:
+            begun.values.append(kept)
         for test in self._starts:
             latest[test] = reading = Reading(test, [kept, *self._known])
             readings.append(reading)
         for test in self._ends:
             if (ended := latest.pop(test, None)) and len(ended.values) >= len(test.operands):
-                ended.outcome, ended.result = _truth(value, kept), kept
+                ended.outcome, ended.result = kept if type(kept) is bool else _truth(value, kept), kept
         return value
 
 
@@ -125,7 +125,7 @@ def _member(value: Any) -> Any:
         return value
     if type(value) is tuple and len(value) <= _LONGEST_TUPLE:
         return tuple(map(_member, value))
-    is_table = issubclass(type(value), dict | list | set | tuple)
+    is_table = issubclass(type(value), (dict, list, set, tuple))
     return None if is_table or isinstance(kept := plain(value), Holder) else kept
 
 

@@ -29,6 +29,7 @@ class Watcher:
         self._events: LineEvents | None = None
         self._functions: WeakKeyDictionary[FunctionType, Versions] = WeakKeyDictionary()
         self._read: set[str] = set()
+        self._spared: set[str] = set()
         self._constants, self._secrets = set[object](), set[object]()
         self._modules: set[str] = set()
         self._module_count, self._searched = 0, dict[bool, object]()
@@ -58,6 +59,7 @@ class Watcher:
                 yield
             finally:
                 self.is_on, self.is_close = before
+                self._spared = set()
                 self._give_code()
 
     @contextmanager
@@ -80,6 +82,12 @@ class Watcher:
             self.reached |= new
             if not self.is_close:
                 self._give_code({point.file for point in new})
+
+    def spare(self, functions: set[str]) -> None:
+        """From now on these, and no others, tell only of their branches."""
+        if functions != self._spared:
+            self._spared = set(functions)
+            self._give_code()
 
     def functions(self) -> Iterator[str]:
         """The digest of each."""
@@ -118,6 +126,8 @@ class Watcher:
                     self._read_file(path)
                 if path in self.files and (versions := self.files[path].by_code.get(function.__code__)):
                     self._functions[function] = versions
+                    if function.__code__ == versions.original:  # A debugger may have set events on this very object.
+                        versions.original = function.__code__
 
     def _read_file(self, path: str) -> None:
         self._read.add(path)
@@ -136,7 +146,8 @@ class Watcher:
             if files and now.co_filename not in files:
                 continue
             needs_light = self.is_on and not versions.probed <= self.reached
-            code = versions.close if self.is_close else versions.light if needs_light else versions.original
+            is_close = self.is_close and versions.function not in self._spared
+            code = versions.close if is_close else versions.light if needs_light else versions.original
             # The test may have patched it.
             if now is not code and now in (versions.light, versions.close, versions.original):
                 function.__code__ = code
