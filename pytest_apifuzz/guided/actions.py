@@ -14,7 +14,7 @@ from pytest_apifuzz.guided.markers import marked
 from pytest_apifuzz.knowledge.addressing import subject
 from pytest_apifuzz.knowledge.routes import common_length, deletes, only_asks, shape
 from pytest_apifuzz.lexicon.secret_names import secrecy
-from pytest_apifuzz.model.case import ABSENT, Case, Pointer, leaves
+from pytest_apifuzz.model.case import ABSENT, Case, Exact, Pointer, Verbatim, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, fingerprint, refs
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.spec.model import Operation
@@ -81,5 +81,6 @@ def _is_ordinary(variant: Case, usual: Case) -> bool:
     has_same_keys = all(isinstance(variant.get(at), Ref) for at, _ in refs(usual))
     given = [(field, variant.get(field.pointer)) for field in root_fields(variant)]
     is_valid = all(not field.required if one is ABSENT else validity(field, one) is not False for field, one in given)
+    is_valid = is_valid and not any(isinstance(leaf, Exact | Verbatim) for _, leaf in leaves(variant.values))
     is_hidden = any(step.watched for step in ancestry(variant))
     return has_same_keys and is_valid and variant.identity == usual.identity and not is_hidden

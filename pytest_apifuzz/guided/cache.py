@@ -55,6 +55,8 @@ class Cache:
             cases = [
                 case for case in cases if not any(holds_secret(_literals(step)) for step in (case, *ancestry(case)))
             ]
+            # Whether a hidden value is the run's own is known only from the look that found it.
+            cases = [case for case in cases if not any(step.watched for step in (case, *ancestry(case)))]
             steps = [*dict.fromkeys(step for case in cases for step in (*ancestry(case), case))]
             numbers = {step: number for number, step in enumerate(steps)}
             parts = (part for step in steps for at, leaf in leaves(step.values) for part in (*at[1:], leaf))
@@ -86,7 +88,7 @@ class Cache:
 
         operation, bodies = step.operation, step.operation.inputs.bodies
         body = next((at for at, one in enumerate(bodies) if step.content and one.schema is step.content.schema), None)
-        rest = written((dict(step.values), step.after, step.identity, step.watched))
+        rest = written((dict(step.values), step.after, step.identity))
         return {"operation": operation.label, "version": self._version(operation), "body": body, "rest": rest}
 
     def _case(self, stored: dict[str, Any], steps: list[Case]) -> Case:
@@ -104,10 +106,10 @@ class Cache:
         operation = self._api.by_label[stored["operation"]]
         if stored["version"] != self._version(operation):
             raise LookupError("the operation has changed")
-        values, after, identity, watched = read(stored["rest"])
+        values, after, identity = read(stored["rest"])
         unnamed = operation.inputs.any_json if "body" in values else None
         content = unnamed if stored["body"] is None else operation.inputs.bodies[stored["body"]]
-        return Case(operation, values, content, after, identity, watched=watched)
+        return Case(operation, values, content, after, identity)
 
 
 def _literals(step: Case) -> str:

@@ -16,7 +16,7 @@ from pytest_apifuzz.model.refs import Played, Ref, Selector, substitute
 _MOST_CODES, _SHORTEST = 3, 4
 
 
-def codes_for(refused: Look) -> Iterator[tuple[Input, str, Case]]:
+def codes_for(refused: Look, learned: set[str]) -> Iterator[tuple[Input, str, Case]]:
     """Each field that may take a code, with the name of one, and the request that has it there."""
     if refused.played.succeeded or not refused.earlier:
         return
@@ -24,17 +24,22 @@ def codes_for(refused: Look) -> Iterator[tuple[Input, str, Case]]:
     for place in (one for one in own if secrecy(one.name) and not isinstance(one.symbol, Ref)):
         for earlier in refused.earlier:
             watched = replace(earlier.case, watched=True)
-            for name in _made_by(earlier)[:_MOST_CODES]:
+            for name, value in _made_by(earlier)[:_MOST_CODES]:
+                learned.add(value)  # If the step has the same next time, it has only loaded it.
                 inside = Selector("inside", (name, -1))
                 selector = Selector("parts", (), parts=("", inside)) if type(place.value) is str else inside
                 case = substitute(refused.case, {earlier.case: watched})
-                yield place, name, case.set(place.pointer, Ref(watched, selector))
+                yield place, name, case.set(place.pointer, Ref(watched, selector, ours=True))
 
 
-def _made_by(step: Played) -> list[str]:
+def _made_by(step: Played) -> list[tuple[str, str]]:
     readings = step.exchange.inside.readings if step.exchange.inside else ()
     made = {
         one.values[0]: one.test for one in readings if one.test.kind == "made" and type(one.values[0]) in (str, int)
     }
     known = step.response.text + step.exchange.request.text
-    return [test.name_of(0) for value, test in made.items() if len(str(value)) >= _SHORTEST and str(value) not in known]
+    return [
+        (test.name_of(0), str(value))
+        for value, test in made.items()
+        if len(str(value)) >= _SHORTEST and str(value) not in known
+    ]

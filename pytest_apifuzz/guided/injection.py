@@ -10,19 +10,19 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import PurePath
 
 from pytest_apifuzz.engine.plans import Plan, try_plan
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.generate.fields import label_of
+from pytest_apifuzz.generate.fields import apply, label_of
 from pytest_apifuzz.guided.looks import Input, Look
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.lexicon import words
 from pytest_apifuzz.lexicon.fields import FILES
-from pytest_apifuzz.model.case import spell
+from pytest_apifuzz.model.case import Case, Change, spell
 from pytest_apifuzz.oracles.effect_relations import Injects
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.watch.effects import MARKED_PLACES
+from pytest_apifuzz.wire.messages import Site
 
 NAME = "injection"
 _BREAKS = tuple(f"apifuzzx{middle}apifuzzy" for middle in "' \"")
@@ -58,17 +58,22 @@ class Injection:
                 yield (NAME, place.key), partial(self._try, look, place, "file", (_TO_A_REAL_FILE,))
 
     def _try(self, look: Look, place: Input, kind: str, markers: tuple[str, ...]) -> None:
-        probe = self._probe
         for marker in markers:
-            case = replace(look.changed((place, marker)), watched=True)
-            probe.tidy()
-            played, bug_if = probe.play(case, watching=False), Injects(case, kind, marker)
-            if effect := played and bug_if.effect_in(played.exchange):
-                site, field = effect.site, spell(place.pointer)
+            if found := self._shown_by(look.changed((place, marker)), kind, marker):
+                if place.step is look.case and not place.is_key:  # The other changes may not be needed.
+                    plain = apply(self._probe.base, Change(place.pointer, marker, "", "", breaks_schema=False))
+                    found = self._shown_by(plain, kind, marker) or found
+                (plan, site), field = found, spell(place.pointer)
                 source = f" from {place.step.operation.label}" * (place.step is not look.case)
-                at = f", at {PurePath(site.file).name}:{site.line}" if site else ""
-                summary = f"{label_of(place.pointer)}{source} {_OUTCOMES[kind]}{at}"
+                summary = f"{label_of(place.pointer)}{source} {_OUTCOMES[kind]}"
                 shared = f"{kind} {site.function if site else field}"
                 fault = Fault(NAME, summary, f"{kind} {field}", field, shared=shared, site=site)
-                try_plan(Plan([case], bug_if=bug_if), fault, probe, judges_answer=False)
+                try_plan(plan, fault, self._probe, judges_answer=False)
                 return
+
+    def _shown_by(self, case: Case, kind: str, marker: str) -> tuple[Plan, Site | None] | None:
+        case = replace(case, watched=True)
+        self._probe.tidy()
+        played, bug_if = self._probe.play(case, watching=False), Injects(case, kind, marker)
+        effect = played and bug_if.effect_in(played.exchange)
+        return (Plan([case], bug_if=bug_if), effect.site) if effect else None

@@ -12,18 +12,24 @@ from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import Ref, ancestry, substitute
 
 
-def judge(look: Look, probe: Probe) -> None:
+def judge(look: Look, probe: Probe) -> list[Candidate]:
+    """Returns the candidates that should wait. A series of actions may show them together with what they rest on."""
     played, is_own = look.played, look.case.operation is probe.operation
     for earlier in look.earlier:
         if earlier.response.status >= 500:
             probe.watch_sequence(earlier)
-            return
+            return []
     # The app takes a learned value on purpose, so that one is not judged as invalid input.
-    for candidate in probe.inquiry.candidates(played, accepted_before=False, crashes_only=not is_own):
-        probe.inquiry.pursue(_with_what_varied(candidate, look, probe))
-    is_plain = not any(step.watched for step in ancestry(look.case))
-    if played.succeeded and is_own and is_plain and probe.operation not in probe.memory.successes:
+    found = probe.inquiry.candidates(played, accepted_before=False, crashes_only=not is_own)
+    candidates = [_with_what_varied(candidate, look, probe) for candidate in found]
+    if any(step.watched for step in ancestry(look.case)):
+        if not look.case.after:  # The hidden value may be a code that some earlier request has left.
+            return candidates
+    elif played.succeeded and is_own and probe.operation not in probe.memory.successes:
         probe.adopt(played)
+    for candidate in candidates:
+        probe.inquiry.pursue(candidate)
+    return []
 
 
 def _with_what_varied(candidate: Candidate, look: Look, probe: Probe) -> Candidate:

@@ -31,6 +31,7 @@ class Learner:
     def __init__(self, watcher: Watcher, leads: Leads) -> None:
         self._watcher, self._leads = watcher, leads
         self._first_values: dict[tuple[Test, int], list[Any]] = {}
+        self._without_actions: set[tuple[Test, Any]] = set()
 
     def is_public(self, value: Any, test: Test, place: Input) -> bool:
         """Whether it may stand in a report and a replay file."""
@@ -94,6 +95,10 @@ class Learner:
         ):
             return ABSENT
         item = -1 - values[::-1].index(wanted)
+        if not look.case.after:
+            self._without_actions.add((test, wanted))
+        elif (test, wanted) in self._without_actions:
+            return ABSENT  # The actions have not made it.
         is_one_of_many = test.kind != "==" or len(values) > 1
         if is_one_of_many and looks_random(str(wanted), uuid=True) and origin.input.pointer[0] != "header":
             # A table of tokens may hold those of real users. The newest is ours if it was not there at first.
@@ -106,7 +111,8 @@ class Learner:
         inside, (before, _, after) = Selector("inside", (name, item)), frame.partition(_GAP)
         is_as_sent = frame == _GAP and (type(wanted) is str or type(origin.input.value) is not str)
         selector = inside if is_as_sent else Selector("parts", (), parts=(before, inside, after))
-        return Ref(replace(look.case, watched=True), selector)
+        self._leads.learned.add(str(origin.put(wanted)))
+        return Ref(replace(look.case, watched=True), selector, ours=bool(look.earlier))
 
 
 def names_a_real_host(text: str, before: Any = "") -> bool:

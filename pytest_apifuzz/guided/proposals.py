@@ -75,8 +75,9 @@ class Proposer:
             return  # The keys of other records lead nowhere new.
         value = self._learner.value_for(self._look, origin, self._test, operand, wanted)
         if value is not ABSENT:
+            last_action = [step.operation for step in self._look.case.after[-1:]]
             is_text = type(place.value) is str and type(value) in (int, float) and place.field
-            named = (value.selector.source, value.selector.pointer) if isinstance(value, Ref) else wanted
+            named = (value.selector.pointer, *last_action) if isinstance(value, Ref) else wanted
             # What the app has made of the input would be new each time, without end.
             named = (
                 "derived"

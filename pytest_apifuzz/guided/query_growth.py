@@ -8,7 +8,6 @@ from __future__ import annotations
 import textwrap
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import PurePath
 
 from pytest_apifuzz.engine.plans import Plan, try_plan
 from pytest_apifuzz.engine.probe import Probe
@@ -38,8 +37,7 @@ def check_query_growth(probe: Probe) -> None:
         )
         sent = listing.send(*steps)
         if query := grows.repeated(sent[longer].exchange, sent[shorter].exchange):
-            at = f"{PurePath(query.site.file).name}:{query.site.line}" if query.site else "the app"
-            summary = f"for each item of the list, {at} runs: {_shortened(query.text)}"
+            summary = f"the list runs this query for each item: {_shortened(query.text)}"
             fault = Fault(NAME, summary, shared=query.text, site=query.site)
             try_plan(Plan(steps, bug_if=Accepted(shorter) & Accepted(longer) & grows), fault, probe)
 

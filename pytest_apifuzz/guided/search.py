@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.waiting import asked_wait
 from pytest_apifuzz.guided import parameters
@@ -74,7 +75,7 @@ class Search:
         self._readings: dict[object, int] = {}
         """Those that have made their proposals, with how much their look had passed."""
         self._built_on: list[Case] = []
-        self._last_news = 0
+        self._last_news, self._waiting = 0, list[Candidate]()
         self._injection = Injection(probe)
         progress.sparing.start()
         self.looks: list[Look] = []
@@ -95,7 +96,7 @@ class Search:
         self._looks[key] = look = Look(played, probe.fixed_places, state) if played and played.exchange.inside else None
         if look:
             self._note(look)
-            judge(look, probe)
+            self._waiting += judge(look, probe)
         return look
 
     def _play(self, case: Case) -> Played | None:
@@ -119,6 +120,10 @@ class Search:
                 known = progress.known
                 task()
                 progress.in_vain[key.test, key.aim] += bool(key.test) and progress.known == known
+
+    def finish(self) -> None:
+        while self._waiting:
+            self._probe.inquiry.pursue(self._waiting.pop(0))
 
     def is_stuck(self, since: int, patience: int = 1) -> bool:
         """Whether many looks, from the one of this number on, have shown the run nothing new."""
@@ -182,7 +187,7 @@ class Search:
                 if not known or (passed > known and look.is_new):
                     self._readings[same] = passed
                     yield from self._tasks_of(look, reading, number, rank, setting)
-        for place, name, case in codes_for(look):
+        for place, name, case in codes_for(look, self._leads.learned):
             yield _MAY_OPEN_ONE, _Key(None, name, place.key, setting), partial(self.look, case, look.state)
         for aim, task in self._injection.tasks(look) if operation is self._probe.operation else ():
             yield _OPENS_A_BRANCH, _Key(None, aim), task

@@ -49,16 +49,21 @@ class Guided:
             if not search.looks:
                 _start(probe, search)
             search.run()
-            if self.is_early:
-                return
-            if any(effect.kind == "statement" for look in search.looks[:1] for effect in look.inside.effects):
-                check_query_growth(probe)
-            for case in known:
-                search.look(case)
-            search.run()
-            if any(progress.is_open(test) for look in search.kept for test in look.inside.by_test):
-                StateSearch(probe, search, progress).run()
-            _vary(probe, search, known)
+            if not self.is_early:
+                _go_further(probe, search, progress, known)
+            search.finish()
+
+
+def _go_further(probe: Probe, search: Search, progress: Progress, known: list[Case]) -> None:
+    """`known` are the cases with which other strategies have reached new code."""
+    if any(effect.kind == "statement" for look in search.looks[:1] for effect in look.inside.effects):
+        check_query_growth(probe)
+    for case in known:
+        search.look(case)
+    search.run()
+    if any(progress.is_open(test) for look in search.kept for test in look.inside.by_test):
+        StateSearch(probe, search, progress).run()
+    _vary(probe, search, known)
 
 
 def _start(probe: Probe, search: Search) -> None:

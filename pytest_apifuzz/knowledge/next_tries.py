@@ -18,6 +18,7 @@ from pytest_apifuzz.knowledge.variations import (
     with_common_parents,
     with_extras,
     with_flagged_parent,
+    with_other_makers,
     with_path_values,
 )
 from pytest_apifuzz.lexicon.sentences import SAYS_MISSING
@@ -39,6 +40,7 @@ def next_tries(case: Case, refused: Played, memory: Memory, prepared: Callable[[
         yield from _ranked(other_media_types(case, answer, memory), -0.5, 0.05)
         return
     yield 0.1, with_common_parents(case)
+    yield from _ranked(islice(with_other_makers(case, memory), 2), 0.105, 0.3)
     yield 0.11 + doubt, memory.repairs.with_learnt_parts(case)
     yield from _ranked(filter(None, [sent_back(case, memory)]), 0.12 + doubt, 0)
     yield from _ranked(from_records(case, memory), 0.2 + doubt, 0.2)

@@ -20,6 +20,7 @@ from pytest_apifuzz.model.refs import (
     Played,
     Ref,
     ancestry,
+    beneath_parents_of,
     prerequisites,
     refs,
     sent_by,
@@ -105,6 +106,21 @@ def with_common_parents(case: Case) -> Case:
                 continue
             break
     return case
+
+
+def with_other_makers(case: Case, memory: Memory) -> Iterator[Case]:
+    """The case about a thing that another create makes beneath its other references, as a team's own repository."""
+    named = list(dict.fromkeys(ref.case for _, ref in refs(case) if not ref.case.operation.safe))
+    for made in named:
+        others = Case(case.operation, {}, after=tuple(other for other in named if other is not made))
+        around = {earlier.operation for earlier in ancestry(others)} - {made.operation}
+        kind, selectors = noun(shape(made.operation)), [ref.selector for _, ref in refs(case) if ref.case is made]
+        for maker in memory.routes.named_like(kind) if around else ():
+            if maker is not made.operation and maker in memory.recipes and noun(shape(maker)) == kind:
+                recipe, success = memory.recipes[maker][0], memory.successes[maker]
+                is_beneath = not around.isdisjoint(earlier.operation for earlier in ancestry(recipe))
+                if is_beneath and memory.created(success) and ABSENT not in map(success.select, selectors):
+                    yield with_common_parents(substitute(case, {made: beneath_parents_of(others, recipe)}))
 
 
 def with_path_values(case: Case) -> Case:

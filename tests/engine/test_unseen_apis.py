@@ -390,3 +390,18 @@ def test_blocked_operations_name_their_root():
     assert roots["GET /invoices/{id}/lines"].operation.label == "GET /invoices/{id}"
     assert roots["GET /invoices/{id}/lines"].settings == ("[tool.apifuzz.values]", '"invoices_id" = "..."')
     assert [label for label, root in roots.items() if root.is_switched_off] == ["GET /audit"]
+
+
+def test_a_thing_is_made_by_the_create_that_puts_it_beside_the_other_keys():
+    service, clubs, teams, boats = Service(), Table(), Table(100), Table(200)
+    named = {"body": members("name", name=TEXT), "creates": True}
+    service.on("POST /boats", lambda call: boats.add(club=None), **named)
+    service.on("POST /clubs", lambda call: clubs.add(), **named)
+    service.on("POST /clubs/{club_id}/boats", lambda call, club: boats.add(club=clubs[club]["id"]), **named)
+    service.on("POST /clubs/{club_id}/teams", lambda call, club: teams.add(club=clubs[club]["id"]), **named)
+
+    @service.on("GET /boats/{boat_id}/teams/{team_id}")
+    def rights(call, boat, team):
+        refuse_unless(boats[boat]["club"] == teams[team]["club"], "not possible")
+
+    assert reaches(service, "GET /boats/{boat_id}/teams/{team_id}")

@@ -230,6 +230,20 @@ def stored(service):
 def codes(service):
     route, one, pending, invitations = service.route, service.mended, {}, {}
 
+    @route("POST /alerts/subscribe", phone={"type": "string", "enum": ["555"]})
+    def alert(phone):
+        if phone != "555":
+            return {"error": "no"}, 400
+        pending[phone] = secrets.token_hex(4)
+
+    @route("POST /alerts/confirm", phone={"type": "string", "enum": ["555"]}, code=TEXT)
+    def confirm_alert(phone, code):
+        """Any earlier request leaves a code for this phone, but a replay must make its own."""
+        if phone != "555":
+            return {"error": "no"}, 400
+        if pending.get(phone) == code:
+            return {"share": 1 / one}
+
     @route("POST /subscriptions", status=201, email=TEXT)
     def subscribe(email):
         pending[email] = f"{secrets.randbelow(10**6):06}"

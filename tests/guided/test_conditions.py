@@ -52,6 +52,12 @@ def test_the_fault_behind_a_condition_is_found_and_replays_until_it_is_mended(op
     assert not replays(finding, Service(mended=True))
 
 
+def test_a_code_that_an_earlier_test_left_is_made_anew_by_the_replay():
+    (finding,) = guide(Service(mended=False), only=["POST /alerts/subscribe", "POST /alerts/confirm"]).findings
+    assert [one.operation.partition("/alerts/")[2] for one in finding.exchanges] == ["subscribe", "confirm", "confirm"]
+    assert replays(finding, Service(mended=False))
+
+
 def test_the_twin_gives_no_finding():
     result = guide(Service(mended=True), phases="reach,sweep,sequences,fuzz,guided", cases=40)
     assert result.found == []

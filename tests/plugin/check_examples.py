@@ -56,6 +56,11 @@ def findings(out):
     [
         ("in_process", ["--apifuzz"], {OVERFLOW, ("GET /orders/{orderId}", "cross-user")}),
         ("live_server", [], {OVERFLOW, ("GET /orders/{orderId}", "cross-user")}),
+        (
+            "guided",
+            ["--apifuzz"],
+            {("POST /quotes", "server-error"), ("GET /offices", "injection"), ("POST /alerts/confirm", "server-error")},
+        ),
         ("two_documents", [], {OVERFLOW, ("GET /average", "server-error")}),
         (
             "extensions",

@@ -205,9 +205,9 @@ class Sender:
         return replace(case, values=map_leaves(case.values, resolve))
 
     def _as_learned(self, case: Case, sent: Case) -> Case:
-        """The guard judges a value from inside the app by what it is now."""
+        """The guard judges a value from inside the app by what it is now. One that our steps make anew is ours."""
         for pointer, ref in refs(case) if self.env.in_process else ():
-            if ref.selector.parts_inside():
+            if ref.selector.parts_inside() and (not ref.ours or str(sent.get(pointer)) in self._leads.learned):
                 self._leads.learned.add(str(sent.get(pointer)))
                 case = case.set(pointer, sent.get(pointer))
         return case
