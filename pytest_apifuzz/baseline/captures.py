@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 from pytest_apifuzz.baseline import OF_A_CHECK
@@ -85,12 +85,12 @@ def _what_differs(case: Case, base: Case) -> str:
     return f"{label_of(at)} is {'unusual' if leaf is ABSENT else _shown(leaf)}"
 
 
-def differences_in(case: Case, usual: Callable[[Operation], Case | None]) -> str:
+def differences_in(case: Case, recipes: Mapping[Operation, Sequence[Case]]) -> str:
     """How it differs from its operation's usual request. The words are the same in every recording."""
     said = []
     for step in case, *reversed(ancestry(case)):
-        base = usual(step.operation) or step
-        edits = [edit for edit in differences(base.values, step.values) if not isinstance(edit.value, Ref)]
+        versions = (differences(recipe.values, step.values) for recipe in recipes.get(step.operation, [step]))
+        edits = min(([edit for edit in found if not isinstance(edit.value, Ref)] for found in versions), key=len)
         of_step = f" in {step.operation.label}" * (step is not case)
         said += [f"{label_of(edit.pointer)}{of_step} is {_shown(edit.value)}" for edit in edits]
     said += [f"after {step.operation.label}" for step in case.after[-1:]]

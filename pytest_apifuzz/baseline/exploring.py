@@ -102,7 +102,7 @@ class _Exploration:
             played = None if any(step.watched for step in (case, *ancestry(case))) else self._collector.play([case])
             if played and is_repeatable(played):
                 reads = [read for one in about if played.succeeded for read in self._reads(one, case)[:1]]
-                name = "a branch: " + differences_in(case, probe.best)
+                name = "a branch: " + differences_in(case, probe.memory.recipes)
                 self._collector.send(name, [case, *reads]) if reads else self._collector.keep(name, played.chain())
 
     def _reads(self, resource: Resource, write: Case, *, widely: bool = False) -> list[Case]:

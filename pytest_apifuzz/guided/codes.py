@@ -16,19 +16,19 @@ from pytest_apifuzz.model.refs import Played, Ref, Selector, substitute
 _MOST_CODES, _SHORTEST = 3, 4
 
 
-def codes_for(refused: Look, learned: set[str]) -> Iterator[tuple[Input, str, Case]]:
+def codes_for(look: Look, learned: set[str]) -> Iterator[tuple[Input, str, Case]]:
     """Each field that may take a code, with the name of one, and the request that has it there."""
-    if refused.played.succeeded or not refused.earlier:
+    if not (look.case.after or (look.earlier and not look.played.succeeded)):
         return
-    own = (one for one in refused.inputs if one.step is refused.case and type(one.value) in (str, int))
+    own = (one for one in look.inputs if one.step is look.case and type(one.value) in (str, int))
     for place in (one for one in own if secrecy(one.name) and not isinstance(one.symbol, Ref)):
-        for earlier in refused.earlier:
+        for earlier in look.earlier:
             watched = replace(earlier.case, watched=True)
             for name, value in _made_by(earlier)[:_MOST_CODES]:
                 learned.add(value)  # If the step has the same next time, it has only loaded it.
                 inside = Selector("inside", (name, -1))
                 selector = Selector("parts", (), parts=("", inside)) if type(place.value) is str else inside
-                case = substitute(refused.case, {earlier.case: watched})
+                case = substitute(look.case, {earlier.case: watched})
                 yield place, name, case.set(place.pointer, Ref(watched, selector, ours=True))
 
 

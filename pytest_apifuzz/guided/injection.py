@@ -35,6 +35,7 @@ _OUTCOMES = {
     "command": "becomes part of a shell command",
     "file": "leads a file's path out of its folder",
 }
+_EXISTS = frozenset({"isfile", "is_file", "exists"})
 _SHORTEST = 3
 
 
@@ -44,6 +45,9 @@ class Injection:
 
     def tasks(self, look: Look) -> Iterator[tuple[object, Callable[[], None]]]:
         """One for each input whose value was seen in a statement, a command or a path."""
+        asks_for_a_file = any(
+            not _EXISTS.isdisjoint(test.whole.names) for test in look.inside.by_test if test.kind == "truth"
+        )
         for place in look.inputs if self._probe.settings.checks(NAME) else ():
             if type(place.value) not in (str, int):
                 continue
@@ -51,7 +55,9 @@ class Injection:
             seen = re.compile(text if len(text) >= _SHORTEST else rf"(?<![\w$]){text}\b", re.IGNORECASE)
             sites = {(effect.kind, effect.site) for effect in look.inside.effects if seen.search(effect.text)}
             is_read = only_asks(look.case.operation) and place.step is look.case and type(place.value) is str
-            may_be_a_file = not FILES.isdisjoint(words(place.name)) or any(kind == "file" for kind, _ in sites)
+            may_be_a_file = (
+                asks_for_a_file or not FILES.isdisjoint(words(place.name)) or any(kind == "file" for kind, _ in sites)
+            )
             for kind, site in sorted(sites, key=repr) if text else ():
                 yield (NAME, place.key, kind, site), partial(self._try, look, place, kind, _MARKERS[kind])
             if is_read and may_be_a_file:

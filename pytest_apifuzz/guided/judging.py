@@ -7,6 +7,7 @@ from dataclasses import replace
 from pytest_apifuzz.engine.findings.candidate import Candidate
 from pytest_apifuzz.engine.findings.shrinking import differences
 from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.guided.looks import Look
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import Ref, ancestry, substitute
@@ -20,16 +21,30 @@ def judge(look: Look, probe: Probe) -> list[Candidate]:
             probe.watch_sequence(earlier)
             return []
     # The app takes a learned value on purpose, so that one is not judged as invalid input.
-    found = probe.inquiry.candidates(played, accepted_before=False, crashes_only=not is_own)
+    found = probe.inquiry.candidates(
+        played, accepted_before=False, crashes_only=not is_own or _is_undocumented(look.case)
+    )
     candidates = [_with_what_varied(candidate, look, probe) for candidate in found]
     if any(step.watched for step in ancestry(look.case)):
         if not look.case.after:  # The hidden value may be a code that some earlier request has left.
             return candidates
-    elif played.succeeded and is_own and probe.operation not in probe.memory.successes:
+    elif (
+        played.succeeded
+        and is_own
+        and not _is_undocumented(look.case)
+        and probe.operation not in probe.memory.successes
+    ):
         probe.adopt(played)
     for candidate in candidates:
         probe.inquiry.pursue(candidate)
     return []
+
+
+def _is_undocumented(case: Case) -> bool:
+    """The document promises nothing of the answer to a parameter that it does not have, such as `?format=csv`."""
+    declared = {(parameter.location, parameter.name) for parameter in case.operation.inputs.parameters}
+    sent = {(location, name) for location in ("query", "header", "cookie") for name in case.values.get(location, ())}
+    return not sent <= declared | {ACCEPT}
 
 
 def _with_what_varied(candidate: Candidate, look: Look, probe: Probe) -> Candidate:

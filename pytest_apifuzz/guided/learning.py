@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 from pytest_apifuzz.engine.server.provenance import documented
 from pytest_apifuzz.generate.addresses import DOCUMENTATION, disarmed
 from pytest_apifuzz.guided.looks import Input, Look, Origin
-from pytest_apifuzz.knowledge.leads import Leads
+from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import same_as
 from pytest_apifuzz.lexicon import is_date
@@ -22,14 +23,15 @@ from pytest_apifuzz.watch.source import names_a_secret
 from pytest_apifuzz.watch.watcher import Watcher
 
 _GAP = "\0\0"
-_ORDINARY = re.compile(r"[A-Za-z]{1,8}|.{0,3}", re.DOTALL)
+_WORD, _READ = re.compile(r"[\w-]+"), 50_000
 _LONG_NUMBER = 100_000
 _NOBODYS = re.compile(r"(?<![\w.-])[\w.-]{0,200}\b(example\.(com|org|net)|\.example|\.test|\.invalid)(?![\w.-])")
 
 
 class Learner:
-    def __init__(self, watcher: Watcher, leads: Leads) -> None:
-        self._watcher, self._leads = watcher, leads
+    def __init__(self, watcher: Watcher, memory: Memory) -> None:
+        self._watcher, self._memory, self._leads = watcher, memory, memory.leads
+        self._words, self._answers_read = set[str](), 0
         self._first_values: dict[tuple[Test, int], list[Any]] = {}
         self._without_actions: set[tuple[Test, Any]] = set()
 
@@ -39,13 +41,30 @@ class Learner:
         if value is None or isinstance(value, bool) or text in documented(place.step.operation):
             return True
         is_secret = test.whole.is_about_a_secret or names_a_secret(place.name) or self._watcher.calls_secret(value)
-        if is_secret and len(text) > 3:
+        if is_secret and len(text) > 2:
             return False
-        if self._watcher.spells_out(value):
+        if len(text) <= 2 or self._watcher.spells_out(value):
             return not looks_random(text, uuid=True)
-        if len(text) > 3 and (text in os.environ.values() or any(map(secrecy, (place.name, *test.whole.names)))):
+        if text in os.environ.values() or any(map(secrecy, (place.name, *test.whole.names))):
             return False
-        return bool(_ORDINARY.fullmatch(text) or is_date(text)) if type(value) is str else abs(value) < _LONG_NUMBER
+        if type(value) is not str:
+            return bool(abs(value) < _LONG_NUMBER)
+        # To mask a word that the API shows anyway would spoil its answers in reports and baselines.
+        is_word = bool(_WORD.fullmatch(text)) and not looks_random(text, uuid=True)
+        return is_date(text) or (is_word and text.lower() in self._shown_words())
+
+    def may_match(self, pattern: str) -> bool:
+        """A text that matches a pattern has the pattern's words, and those may have been put in at run time."""
+        words = re.findall(r"[A-Za-z0-9]{3,}", re.sub(r"\\.|\[.*?\]|\{.*?\}|<\w+>", " ", pattern))
+        return all(self._watcher.has_in_a_constant(word) and not looks_random(word) for word in words)
+
+    def _shown_words(self) -> set[str]:
+        """Those of the document, and of each operation's first success."""
+        answers = [one.response.text[:_READ] for one in list(self._memory.successes.values())[self._answers_read :]]
+        texts = [*answers, *([] if self._words else [json.dumps(self._memory.graph.document, default=str)])]
+        self._answers_read += len(answers)
+        self._words.update(word for text in texts for word in _WORD.findall(text.lower()))
+        return self._words
 
     def is_constant(self, value: Any) -> bool:
         return self._watcher.spells_out(value)

@@ -45,13 +45,16 @@ class Variable:
     @property
     def is_whole(self) -> bool:
         field = self.input.field
-        return self.kind != "value" or not (field.schema.accepts(self.value + 0.5) if field else self.value % 1)
+        return self.kind != "value" or (
+            not (field.schema.accepts(self.value + 0.5) if field else self.value % 1)
+            and not isinstance(self.input.value, str)
+        )
 
     def set_to(self, number: float) -> Any:
         """The input's new value, or None."""
         sent, field = self.input.value, self.input.field
         if self.kind == "value":
-            return number if abs(number) < _LARGEST else None
+            return None if abs(number) >= _LARGEST else str(number) if isinstance(sent, str) else number
         if number < 0:
             return None
         if isinstance(self.kind, int):
@@ -74,12 +77,20 @@ def variables_of(look: Look) -> list[Variable]:
             continue
         if type(one.value) in (int, float) and math.isfinite(min(abs(one.value), _LARGEST)):
             numbers.append(Variable(one, "value", one.value))
+        elif type(one.symbol) is str and _is_decimal(one):
+            numbers.append(Variable(one, "value", float(one.value)))
         elif type(one.symbol) is str:
             runs = _DIGITS.findall(one.value)[:_MOST_LENGTHS]
             numbers += [Variable(one, number, int(run)) for number, run in enumerate(runs)]
         if isinstance(one.value, str | list) and not (one.field and "enum" in one.field.schema.main.flat):
             lengths.append(Variable(one, "length", len(one.value)))
     return [*numbers, *lengths]
+
+
+def _is_decimal(place: Input) -> bool:
+    """An amount that is sent as a text."""
+    takes_numbers = bool(place.field and place.field.schema.accepts(0.5))
+    return bool(re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]{1,9})?", place.value)) and ("." in place.value or takes_numbers)
 
 
 def is_numeric(reading: Reading) -> bool:
@@ -93,10 +104,9 @@ def direct_variables(look: Look, reading: Reading) -> list[Variable]:
     for seen, snippet in zip(reading.values, reading.test.operands, strict=True):
         is_length = "len" in snippet.names
         for one in variables_of(look):
-            is_named = one.value == seen and one.input.is_called(snippet)
-            is_telling = one.value == seen and seen not in (0, 1) and (one.kind == "length") == is_length
-            if (is_named or is_telling) and snippet.names:
-                found.append((not is_named, len(found), one))
+            if one.value == seen and (one.kind == "length") == is_length and snippet.names:
+                is_named = one.input.is_called(snippet)
+                found += [(not is_named, len(found), one)] if is_named or seen not in (0, 1) else []
     return [one for *_, one in sorted(found)][:2]
 
 

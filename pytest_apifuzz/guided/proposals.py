@@ -212,13 +212,10 @@ class Proposer:
 
     def _regex(self, pattern: Any, text: Any) -> Iterator[Proposal]:
         if type(text) is str and isinstance(pattern, str | re.Pattern) and (origins := self._origins(1, text)):
-            for number, match in enumerate(_matches(re.compile(pattern))):
-                is_safe = self._learner.is_constant(getattr(pattern, "pattern", pattern)) or self._learner.is_public(
-                    match, self._test, origins[0].input
-                )
-                if is_safe or not self._test.whole.is_about_a_secret:
-                    self._learner.remember(origins[0].input, match)
-                    yield from self._made_up(origins, match, (pattern, number))
+            compiled = re.compile(pattern)
+            is_usable = isinstance(compiled.pattern, str) and self._learner.may_match(compiled.pattern)
+            for number, match in enumerate(_matches(compiled) if is_usable else ()):
+                yield from self._made_up(origins, match, (pattern, number))
 
     def _readable(self, text: str) -> Iterator[Proposal]:
         for origin in self._origins(0, text):
@@ -251,8 +248,6 @@ class Proposer:
 
 def _matches(pattern: re.Pattern[Any]) -> list[str]:
     """A few, since each alternative may lead elsewhere."""
-    if not isinstance(pattern.pattern, str):
-        return []
     text = re.sub(r"(?<!\\)(\s+|#.*)", "", pattern.pattern) if pattern.flags & re.VERBOSE else pattern.pattern
     made = (matching(text, 1, _LONGEST_MATCH, ascii_letters + digits, Random(seed)) for seed in range(6 * _MATCHES))
     return [*dict.fromkeys(filter(pattern.search, made))][:_MATCHES]

@@ -48,7 +48,7 @@ class Progress:
     """What the searches of all operations share."""
 
     def __init__(self, probe: Probe) -> None:
-        self.learner = Learner(probe.runner.watcher, probe.memory.leads)
+        self.learner = Learner(probe.runner.watcher, probe.memory)
         self.outcomes: set[tuple[Test, bool | None]] = set()
         self.sparing = Sparing(probe.runner.watcher.spare)
         self.known = 0
@@ -184,7 +184,7 @@ class Search:
             rank = _IN_NEW_CODE if is_new_code else _OPENS_A_BRANCH if is_open else _MAY_OPEN_ONE
             for number, reading in enumerate(readings[:_MOST_READINGS]):
                 known = self._readings.get(same := (test, setting, *reading.values), 0)
-                if not known or (passed > known and look.is_new):
+                if passed > known:
                     self._readings[same] = passed
                     yield from self._tasks_of(look, reading, number, rank, setting)
         for place, name, case in codes_for(look, self._leads.learned):

@@ -48,6 +48,7 @@ class Need:
 
 class Graph:
     def __init__(self, api: Api, qualifiable_names: Collection[str], usable: Iterable[Operation] | None = None) -> None:
+        self.document = api.data
         self.routes = Routes(api.operations if usable is None else usable)
         self.qualifiable = frozenset(word for name in qualifiable_names for word in words(name))
         self._needs: dict[Operation, list[Need]] = {}

@@ -1,5 +1,7 @@
 """The words of paths, by what they say that an operation does."""
 
+import re
+
 from pytest_apifuzz.lexicon import PEOPLE, vocabulary
 
 # Stemmed, so that each stands for all its forms
@@ -11,6 +13,12 @@ DELETING = vocabulary("delete remove destroy")
 DESTROYING = DELETING | vocabulary(
     "purge erase empty expunge clear reset wipe truncate drop flush prune shutdown restart"
 )
+# A word from an app's code may be run together with the next, as in `flushdb`.
+SAYS_DESTROY = re.compile(
+    "delet|remov|destr|purg|eras|expung|clear(?!anc)|reset|wipe|truncat|drop|flush|prun|nuke|kill|revok|overwrit"
+    "|restore|rollback|re?init|rebuild|migrat|cleanup|empty|replace"
+)
+SAYS_HALT = re.compile("maintenance|shutdown|restart|reboot|halt|pause|freeze|lockdown|readonly")
 CHANGING = vocabulary("update edit modify patch change set save rename")
 ACTING_ON_JOBS = DESTROYING | vocabulary("cancel abort stop retry")
 NO_NOUNS = CREATING | ASKING | vocabulary("by all bulk")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.watch.branches import FUNCTIONS
 from pytest_apifuzz.watch.effects import Effects
-from pytest_apifuzz.watch.model import Holder, Point, Test
+from pytest_apifuzz.watch.model import Point, Test
 from pytest_apifuzz.watch.readings import Log, Note
 from pytest_apifuzz.watch.rewriting import Constants
 from pytest_apifuzz.watch.source import Snippet, named_values
@@ -32,6 +33,7 @@ _FUNCTIONS = {"compare_digest": "==", "constant_time_compare": "==", "isinstance
 """The first two arguments are."""
 _PARSERS = ("int", "float", "Decimal", "UUID", "fromisoformat", "loads")
 _SHAPES = ("isdigit", "isdecimal", "isnumeric", "isupper", "istitle")
+_RANDOM = re.compile("token_(hex|urlsafe)|uuid4|rand(int|range|below)|choices?$|get_random_string")
 _EXECUTING = ("execute", "executemany", "executescript")
 _NOT_RUN = ("annotation", "returns", "args", "decorator_list", "type_params", "pattern", "bases", "keywords")
 
@@ -77,11 +79,15 @@ class ComparisonFinder:
                 setattr(node, name, new)
 
     def _made_in(self, node: ast.AST) -> list[ast.expr]:
-        """The values that get a name such as `token` or `code`."""
+        """The values that are drawn at random, or get a name such as `token` or `code`."""
         named = list(named_values(node))
         if isinstance(node, ast.Return) and node.value and self._function:
             named = [(self._function.name, node.value)]
-        return [value for name, value in named if not isinstance(value, ast.Constant) and secrecy(name)]
+        return [
+            value
+            for name, value in named
+            if not isinstance(value, ast.Constant) and (secrecy(name) or _is_random(value))
+        ]
 
     def _noted(self, node: ast.expr, *, is_test: bool) -> ast.expr:
         match node:
@@ -125,6 +131,8 @@ class ComparisonFinder:
         elif method and name in _SHAPES:
             test = self._test(name, node, [method.value])
             method.value = self._wrapped(method.value, starts=[test])
+        elif name[:1].isupper() and name not in _PARSERS and len(arguments) == 1 and not node.keywords:
+            test, (node.func, arguments[0]) = self._pair("key", node, function, arguments[0])  # It may be an enum.
         elif name in _PARSERS and arguments:
             test = self._test(name, node, arguments[:1])
             arguments[0] = self._wrapped(arguments[0], starts=[test])
@@ -139,7 +147,13 @@ class ComparisonFinder:
             test = self._test("key", node.subject, [node.subject] * 2)
             node.subject = self._wrapped(node.subject, starts=[test], known=[key])
         test = self._test("in", node.subject, [node.subject] * 2)
-        return self._wrapped(node.subject, starts=[test], known=[Holder("match", tuple(members), len(members))])
+        table = ast.copy_location(ast.List(members, ast.Load()), node.subject)
+        pair = [self._wrapped(node.subject, starts=[test]), self._wrapped(table, continues=test)]
+        first = ast.Subscript(ast.Tuple(pair, ast.Load()), ast.Constant(0), ast.Load())
+        for new in ast.walk(first):  # All on one line, as far as a tracer can tell.
+            if new is table or not hasattr(new, "lineno"):
+                ast.copy_location(new, pair[0])
+        return first
 
     def _pair(self, kind: str, whole: ast.expr, first: ast.expr, second: ast.expr) -> tuple[Test, list[ast.expr]]:
         test = self._test(kind, whole, [first, second])
@@ -163,6 +177,12 @@ class ComparisonFinder:
         return self._unwrapped(node.args[0]) if self._constants.is_call(node) else node
 
 
+def _is_random(value: ast.expr) -> bool:
+    calls = (node.func for node in ast.walk(value) if isinstance(node, ast.Call))
+    is_single = isinstance(value, ast.Call | ast.JoinedStr | ast.Attribute | ast.Subscript)
+    return is_single and any(_RANDOM.match(getattr(call, "attr", "") or getattr(call, "id", "")) for call in calls)
+
+
 def _is_negation(node: ast.AST) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
 
@@ -171,14 +191,18 @@ def _has_slice(key: ast.expr) -> bool:
     return isinstance(key, ast.Tuple) and any(isinstance(part, ast.Slice | ast.Starred) for part in key.elts)
 
 
-def _members(pattern: ast.pattern) -> list[Any]:
+def _members(pattern: ast.pattern) -> list[ast.expr]:
+    """Copies of the constants and dotted names that the pattern stands for, without their places."""
     match pattern:
-        case ast.MatchValue(ast.Constant(value)):
-            return [value]
+        case ast.MatchValue(value):
+            copy = ast.parse(ast.unparse(value), mode="eval").body
+            for node in ast.walk(copy):
+                vars(node).pop("lineno", None)
+            return [copy]
         case ast.MatchOr(options):
             return [member for option in options for member in _members(option)]
         case ast.MatchSequence(parts):
-            return [tuple(next(iter(_members(part)), None) for part in parts)]
+            return [ast.Tuple([next(iter(_members(part)), ast.Constant(None)) for part in parts], ast.Load())]
     return []
 
 

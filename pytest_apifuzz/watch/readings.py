@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum, EnumType
@@ -98,13 +99,17 @@ def _keeper(kind: Any) -> Callable[[Any], Any]:
     if kind in _CONVERSIONS:
         return _CONVERSIONS[kind]
     if issubclass(kind, Enum):
-        return lambda value: plain(value.value)
+        return lambda value: plain(vars(value).get("_value_"))  # `value` may be a property of the app's.
     if issubclass(kind, str):
         return str.__str__
     if issubclass(kind, dict):
         return lambda value: _table(kind, dict.keys(value), is_mapping=True)
-    if kind in (MappingProxyType, EnumType):
-        return lambda value: _table(kind, list(value), is_mapping=kind is MappingProxyType)
+    if kind is MappingProxyType:
+        return lambda value: _table(kind, list(value), is_mapping=True)
+    if issubclass(kind, EnumType):  # It is looked into by name or by value.
+        return lambda value: _table(kind, [*value.__members__, *value.__members__.values()])
+    if _usual_truth(kind) and is_dataclass(kind) and 0 < len(fields(kind)) <= _LONGEST_TUPLE:
+        return lambda value: _table(tuple, list(getattr(value, "__dict__", {}).values()) or [None])
     if kind in (set, frozenset):  # Its own order changes from one process to the next.
         return lambda value: _table(kind, sorted(map(_member, list(islice(value, _MOST_SORTED))), key=repr))
     if kind in _ORDERED:

@@ -80,11 +80,12 @@ class Snippet:
         """Without the constants that may be secrets."""
         tree, is_secret = ast.parse(ast.unparse(self._tree), mode="eval"), self.is_about_a_secret
         keys = {key for node in ast.walk(tree) if (key := _key_of(node))}
+        in_f_strings = {part for node in ast.walk(tree) if isinstance(node, ast.JoinedStr) for part in node.values}
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and type(node.value) in (str, bytes, int) and node not in keys:
                 text = str(node.value)
-                if (is_secret and len(text) > 3) or looks_random(text, uuid=True):
-                    node.value = ...
+                if (is_secret and len(text) > 2) or looks_random(text, uuid=True):
+                    node.value = "..." if node in in_f_strings else ...
         text = ast.unparse(tree)
         return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
 

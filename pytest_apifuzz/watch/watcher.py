@@ -97,6 +97,9 @@ class Watcher:
         """Whether the source has this constant, and nowhere calls it a secret."""
         return value in self._constants and value not in self._secrets
 
+    def has_in_a_constant(self, word: str) -> bool:
+        return any(type(value) is str and word in value for value in self._constants)
+
     def calls_secret(self, value: object) -> bool:
         return value in self._secrets
 

@@ -63,10 +63,11 @@ class Redactor:
 
     def hide(self, secret: str) -> None:
         """For a value from inside the app. Even a short one is masked, wherever it stands as a word of its own."""
-        if _ORDINARY.fullmatch(secret) or secret.isdecimal() or secret.isalpha():
-            self._short |= {secret} if len(secret) > 2 else set()
-        else:
-            self._lasting.update(_spellings(secret))
+        for text in secret, secret.lower(), secret.upper():
+            if _ORDINARY.fullmatch(text) or text.isdecimal() or text.isalpha():
+                self._short |= {text} if len(text) > 2 else set()
+            else:
+                self._lasting.update(_spellings(text))
 
     def observe(self, request: Request, response: Response) -> None:
         """Learn what the server issues in this answer. What the request held before is ours, and no secret."""

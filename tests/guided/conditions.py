@@ -7,6 +7,9 @@ import re
 import secrets
 import uuid
 import zlib
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
 
 from flask import Flask, request
 
@@ -16,6 +19,16 @@ PLANS = {"basic": 1, "family": 4, "enterprise-2031": 0}
 LICENCE = re.compile(r"^(?P<land>[A-Z]{2})-(?P<number>\d{4})-[a-f]{3}$")
 NEXT_STATE = {("draft", "submit"): "review", ("review", "approve"): "approved", ("approved", "publish"): "public"}
 MASTER_PASSWORD = "correct-horse-battery"
+
+
+class Tier(StrEnum):
+    GOLD, PLATINUM = "gold-2", "platinum-2"
+
+
+@dataclass
+class Place:
+    land: str
+    town: str
 
 
 class Service:
@@ -110,8 +123,20 @@ def one_request(service):
     @route("POST /match", command=TEXT)
     def matching(command):
         match command.split("/"):
-            case ["restore", "archive"]:
+            case ["export", "archive"]:
                 return {"share": 1 / one}
+
+    @route("POST /enum", tier=TEXT, upgrade=TEXT)
+    def by_enum(tier, upgrade):
+        with suppress(ValueError):
+            match Tier(tier), upgrade:
+                case Tier.GOLD, Tier.PLATINUM:
+                    return {"share": 1 / one}
+
+    @route("POST /dataclass", land=TEXT, town=TEXT)
+    def by_dataclass(land, town):
+        if Place(land, town) == Place("norway", "tromso"):
+            return {"share": 1 / one}
 
     @route("POST /free-form", options=FREE)
     def free_form(options):

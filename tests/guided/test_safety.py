@@ -1,3 +1,4 @@
+import re
 import secrets
 
 import pytest
@@ -105,3 +106,50 @@ def test_a_batch_is_not_aimed_at_a_learned_address(service):
 
     guide(service, disposable=True)
     assert done == []
+
+
+def test_a_learned_task_neither_flushes_nor_halts_the_app(service):
+    done = set()
+
+    @service.route("POST /jobs", task=TEXT)
+    def run(task):
+        if task in ("flushdb", "maintenance_on", "thumbnails"):
+            done.add(task)
+
+    guide(service)
+    assert done == {"thumbnails"}
+
+
+def test_the_answer_to_an_undocumented_parameter_need_not_fit_the_document(service):
+    @service.route("GET /report")
+    def report():
+        if request.args.get("format") == "csv":
+            return "a,b", 200, {"Content-Type": "text/csv"}
+
+    answer = {"description": "", "content": {"application/json": {"schema": {"type": "object"}}}}
+    service.paths["/report"]["get"]["responses"] = {"200": answer}
+    result = guide(service)
+    assert "text/csv" in {one.response.media_type for one in result.exchanges}
+    assert result.found == []
+
+
+@pytest.mark.parametrize(
+    "is_right",
+    [
+        lambda given, secret: given.lower() == secret.lower(),
+        lambda given, secret: given in secret.split(","),
+        lambda given, secret: re.fullmatch(re.escape(secret), given),
+    ],
+)
+def test_a_plain_word_from_outside_the_source_is_not_written_down(service, is_right):
+    secret = "".join(secrets.choice("abcdefgh") for _ in range(7))
+
+    @service.route("POST /doors", word=TEXT)
+    def door(word):
+        if is_right(word, secret):
+            raise ValueError
+
+    result = guide(service)
+    assert secret not in repr(
+        [(one.claim, one.scenario.variables, [step.body for step in one.scenario.steps]) for one in result.findings]
+    )

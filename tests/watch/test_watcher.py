@@ -268,12 +268,19 @@ def test_a_condition_is_shown_without_its_secrets(tmp_path, watcher):
         def check(headers, mode):
             if headers.get("X-Token") == "open-sesame" or mode == "legacy" or mode == "q8Zr2LmX9vKp4TbW":
                 return 1
+            if headers.get("Authorization") == f"Bearer {mode}":
+                return 1
     """
     (tmp_path / "app.py").write_text(textwrap.dedent(text))
     check = runpy.run_path(str(tmp_path / "app.py"))["check"]
     seen = inside(watcher, lambda: check({}, ""))
     shown = [one.test.whole.text for one in seen.readings if one.test.kind == "=="]
-    assert shown == ["headers.get('X-Token') == ...", "mode == 'legacy'", "mode == ..."]
+    assert shown == [
+        "headers.get('X-Token') == ...",
+        "mode == 'legacy'",
+        "mode == ...",
+        "headers.get('Authorization') == f'...{mode}'",
+    ]
 
 
 @pytest.mark.parametrize(

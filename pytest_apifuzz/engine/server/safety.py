@@ -39,9 +39,9 @@ from pytest_apifuzz.knowledge.scope import (
     searches,
     takes_over_session,
 )
-from pytest_apifuzz.lexicon import Words, likeness, words
+from pytest_apifuzz.lexicon import Words, likeness, plain_words, words
 from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
-from pytest_apifuzz.lexicon.paths import DESTROYING, EVERYTHING
+from pytest_apifuzz.lexicon.paths import EVERYTHING, SAYS_DESTROY, SAYS_HALT
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.scenario.model import Configured, Made, Unique
@@ -279,9 +279,11 @@ class SafetyGuard:
         for pointer, leaf in given:
             texts = [part for part in (pointer[-1], leaf) if type(part) is str and self._is_learned(operation, part)]
             learned = [text for text in texts if text is leaf or spell(pointer) not in declared(operation)]
-            said = {word for text in learned for word in words(text)}
+            said = {word for text in learned for word in plain_words(text)}
             is_wide = not (EVERYTHING.isdisjoint(said) or only_reads(operation))
-            destroys = not said.isdisjoint(DESTROYING | REMOVING)
+            destroys = any(map(SAYS_DESTROY.match, said))
+            if not (keyed_by_path or only_reads(operation)) and any(map(SAYS_HALT.match, said)):
+                yield _Harm(f"its {label_of(pointer)} could stop the server", to_access=True)
             if (is_wide and destroys) or ((is_wide or destroys) and not keyed_by_path):
                 yield _Harm(f"its {label_of(pointer)} could remove what is there")
             is_address = leaf in learned and (leaf.startswith("/") or holds_a_request) and not only_reads(operation)
