@@ -94,16 +94,15 @@ class _Exploration:
         probe, leads, resource = self._probe, self._probe.memory.leads, self._resource
         found = (*leads.limits[probe.operation], *leads.branches[probe.operation], *leads.steps[probe.operation])
         for case in islice(dict.fromkeys(found), _MOST_BRANCHES):
-            about = (
-                [resource]
-                if resource.role == "create"
-                else [resource.made_by(made) for made in filter(None, [subject(case)]) if some(resource.create)]
-            )
             played = None if any(step.watched for step in (case, *ancestry(case))) else self._collector.play([case])
             if played and is_repeatable(played):
-                reads = [read for one in about if played.succeeded for read in self._reads(one, case)[:1]]
-                name = "a branch: " + differences_in(case, probe.memory.recipes)
-                self._collector.send(name, [case, *reads]) if reads else self._collector.keep(name, played.chain())
+                name, made = "a branch: " + differences_in(case, probe.memory.recipes), subject(case)
+                about = some(partial(resource.made_by, made)) if made else []
+                about = [resource] if resource.role == "create" else about
+                if reads := [read for one in about if played.succeeded for read in self._reads(one, case)[:1]]:
+                    self._collector.send(name, [case, *reads])
+                else:
+                    self._collector.keep(name, played.chain())
 
     def _reads(self, resource: Resource, write: Case, *, widely: bool = False) -> list[Case]:
         """Those that show what the write did."""

@@ -90,7 +90,7 @@ class Reacher:
             return None
 
         users = Throwaways(self._memory, send, self.reach, self._sender.key_headers)
-        return users.model_for(operation, is_given=bool(self._sender.env.runner.credentials["throwaway"]))
+        return users.model_for(operation, is_given=bool(self._sender.runner.credentials["throwaway"]))
 
     def _insist(self, smallest: Case) -> bool:
         """A create that hides much gets more tries at once. It keeps its later rounds, when more is known."""

@@ -174,7 +174,7 @@ class Run:
                 if hurried:  # these take one request now, but new prerequisites later
                     self._pursue(operation, schedule.even_share(), self._investigator.confirmer.is_better_now)
         if not reached and (cause := self._log.common_hang_up()):
-            raise RunStopped(f"no operation got an answer from {self._sender.env.runner.transport.base}: {cause}")
+            raise RunStopped(f"no operation got an answer from {self._sender.runner.transport.base}: {cause}")
         for wanted in (_is_crash, lambda candidate: True):
             for operation in schedule.selected if hurried else ():
                 self._pursue(operation, schedule.even_share(), wanted)
@@ -382,7 +382,7 @@ class Run:
 
     def _blocker(self, operation: Operation) -> str:
         untried = f"{'the run stopped' if self.stopped else 'the time was up'} before it was tried"
-        return self._log.blocker(operation, self._sender.env.runner.redactor) or untried
+        return self._log.blocker(operation, self._sender.runner.redactor) or untried
 
 
 def _is_crash(candidate: Candidate) -> bool:

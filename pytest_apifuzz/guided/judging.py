@@ -9,7 +9,7 @@ from pytest_apifuzz.engine.findings.shrinking import differences
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.guided.looks import Look
-from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, substitute
 
 
@@ -50,8 +50,11 @@ def _is_undocumented(case: Case) -> bool:
 def _with_what_varied(candidate: Candidate, look: Look, probe: Probe) -> Candidate:
     case, base = look.case, probe.best(look.case.operation)
     circumstance = "others came first" if base and case.after != base.after and case.after else ""
-    for step in (one.case for one in look.earlier) if base and not _differs(case, base) else ():
-        if (usual := probe.best(step.operation)) and _differs(step, usual) and not step.watched:
+    for step in (one.case for one in look.earlier if not one.case.watched) if base else ():
+        has_learned = any(str(leaf) in probe.memory.leads.learned for _, leaf in leaves(step.values))
+        if base and _differs(case, base):
+            circumstance = circumstance or "its resource has a value that the code asks for" * has_learned
+        elif (usual := probe.best(step.operation)) and _differs(step, usual):
 
             def then(version: Case, step: Case = step) -> Case:
                 return substitute(case, {step: version}).copy()

@@ -53,6 +53,11 @@ class Learner:
         is_word = bool(_WORD.fullmatch(text)) and not looks_random(text, uuid=True)
         return is_date(text) or (is_word and text.lower() in self._shown_words())
 
+    def is_fit_as_item(self, value: Any, test: Test, place: Input) -> bool:
+        """Whether it may be added to a list as it is."""
+        is_single = type(value) in (str, int, float)
+        return is_single and self.is_public(value, test, place) and not names_a_real_host(str(value))
+
     def may_match(self, pattern: str) -> bool:
         """A text that matches a pattern has the pattern's words, and those may have been put in at run time."""
         words = re.findall(r"[A-Za-z0-9]{3,}", re.sub(r"\\.|\[.*?\]|\{.*?\}|<\w+>", " ", pattern))

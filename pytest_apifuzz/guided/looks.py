@@ -81,6 +81,12 @@ class Look:
         return [one for one in writes if not one.case.watched or one.succeeded][:_MOST_STEPS]
 
     @cached_property
+    def passed(self) -> int:
+        """How far it got. Of two that got as far, the one with more documented inputs leaves more to vary."""
+        tests = sum(1 + any(one.outcome for one in readings) for readings in self.inside.by_test.values())
+        return 100 * tests + min(sum(bool(one.field) for one in self._given[0]), 99)
+
+    @cached_property
     def inputs(self) -> list[Input]:
         return [found for played in (self.played, *self.earlier) for found in self._inputs_of(played)]
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field, replace
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.guided.actions import actions_for, resource_of, shared_fields
 from pytest_apifuzz.guided.looks import Look
-from pytest_apifuzz.guided.search import Progress, Search
+from pytest_apifuzz.guided.progress import Progress
+from pytest_apifuzz.guided.search import Search
 from pytest_apifuzz.knowledge.routes import deletes, only_asks, shape
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import beneath_parents_of, fingerprint, sent_by

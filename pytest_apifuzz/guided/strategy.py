@@ -14,12 +14,13 @@ from pytest_apifuzz.generate.sweep import sweep
 from pytest_apifuzz.guided.actions import resource_of
 from pytest_apifuzz.guided.filling import fill_in
 from pytest_apifuzz.guided.markers import marked, with_made_up_names
+from pytest_apifuzz.guided.progress import Progress
 from pytest_apifuzz.guided.query_growth import check_query_growth
-from pytest_apifuzz.guided.search import Progress, Search
+from pytest_apifuzz.guided.search import Search
 from pytest_apifuzz.guided.states import StateSearch
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import extras, with_extras
-from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.case import Case, Change
 from pytest_apifuzz.model.refs import beneath_parents_of, substitute
 from pytest_apifuzz.settings import Phase
 
@@ -43,7 +44,7 @@ class Guided:
             return
         if not probe.settings.time:
             probe.budget = Budget(_CASES * probe.settings.cases, probe.budget.time)
-        progress = facts["guided"] = facts.get("guided") or Progress(probe)
+        progress = facts["guided"] = facts.get("guided") or Progress(watcher, probe.memory)
         search, known = probe.shared("search", lambda: Search(probe, progress)), list(leads.branches[probe.operation])
         with watcher.watching(probe.runner.transport, closely=True):
             if not search.looks:
@@ -87,23 +88,24 @@ def _start(probe: Probe, search: Search) -> None:
 
 
 def _vary(probe: Probe, search: Search, starts: list[Case]) -> None:
-    """The code behind a condition has not met the sweep's values yet. What has opened the way is left as it is."""
+    """The code behind a condition has not met the sweep's values yet."""
     dice, done, start = Random(probe.seed), 0, len(search.looks)
-    while not probe.exhausted:
-        fresh = [look for look in search.looks[done:] if look.inside.new or look.case in starts]
-        fresh, done = [look for look in fresh if look.played.succeeded], len(search.looks)
-        if not fresh:
-            return
+    while fresh := [look for look in search.looks[done:] if look.inside.new or look.case in starts]:
+        done = len(search.looks)
         for look in reversed(fresh):
-            if search.is_stuck(start, 2):
+            if probe.exhausted or search.is_stuck(start, 2):
                 return
-            usual = probe.best(look.case.operation) or look.case
-            kept = {edit.pointer for edit in differences(usual.values, look.case.values)}
-            changes = islice(sweep(look.case, probe.test.operators), _CHANGES) if kept or look.case.after else ()
-            valid = [one for one in changes if not (one.breaks_schema or one.pointer in probe.fixed_places(look.case))]
-            valid = [one for one in valid if one.pointer[0] != "path"]
-            valid.sort(key=lambda one: one.pointer in kept)
-            likeliest, rest = valid[:_VARIANTS], [one for one in valid[_VARIANTS:] if one.pointer not in kept]
-            for change in likeliest + dice.sample(rest, min(len(rest), _VARIANTS)):
+            for change in _changes(look.case, probe, dice) if look.played.succeeded else ():
                 search.look(apply(look.case, change))
             search.run()
+
+
+def _changes(case: Case, probe: Probe, dice: Random) -> list[Change]:
+    """Some valid ones. What has opened the way is changed last."""
+    usual, fixed = probe.best(case.operation) or case, probe.fixed_places(case)
+    opening = {edit.pointer for edit in differences(usual.values, case.values)}
+    changes = islice(sweep(case, probe.test.operators), _CHANGES) if opening or case.after else ()
+    valid = [one for one in changes if not (one.breaks_schema or one.pointer in fixed or one.pointer[0] == "path")]
+    valid.sort(key=lambda one: one.pointer in opening)
+    rest = [one for one in valid[_VARIANTS:] if one.pointer not in opening]
+    return valid[:_VARIANTS] + dice.sample(rest, min(len(rest), _VARIANTS))

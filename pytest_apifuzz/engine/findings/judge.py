@@ -32,7 +32,7 @@ class Judge:
 
     def supplied(self, operation: Operation) -> list[Pointer]:
         """The parameters that the credentials fill in. They are never fuzzed."""
-        places = self._sender.env.runner.credentials["user"].places()
+        places = self._sender.runner.credentials["user"].places()
         parameters = operation.inputs.parameters if places else ()
         return [(p.location, p.name) for p in parameters if (p.location, p.name.lower()) in places]
 

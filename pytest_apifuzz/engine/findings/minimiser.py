@@ -63,11 +63,12 @@ class Minimiser:
 
     def fields(self, edits: Sequence[Change]) -> frozenset[str]:
         """What tells two crashes with one message apart. Other faults, and crashes with a site, need no more."""
-        if self._candidate.fault.oracle not in CRASHES or self._candidate.played.response.crash:
+        played = self._candidate.played
+        if self._candidate.fault.oracle not in CRASHES or played.response.crash:
             return frozenset()
         if edits:
             return frozenset(self._field(edit) for edit in edits)
-        if self._candidate.played.case.identity not in ("user", "throwaway"):
+        if played.case.identity not in ("user", "throwaway"):
             return frozenset({"(caller)"})
         return STATE if self._passed_before else frozenset()
 

@@ -14,6 +14,7 @@ from pytest_apifuzz.oracles.outages import is_declined
 from pytest_apifuzz.scenario.guards import Guard
 from pytest_apifuzz.scenario.model import Exchange, Step
 from pytest_apifuzz.scenario.pacing import is_postponed, shut_out
+from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.wire.messages import Response
 
@@ -49,6 +50,10 @@ class Health:
         self._waiting: set[Operation] = set()
         """The operations that were postponed since the last real answer."""
 
+    @property
+    def runner(self) -> Runner:
+        return self.env.runner
+
     @contextmanager
     def using(self, env: Environment, deadline: float | None) -> Iterator[None]:
         """Each test may have fixtures, and so a server and credentials, of its own."""
@@ -58,7 +63,7 @@ class Health:
 
     def _is_worth_waiting(self, label: str | None, seconds: float) -> bool:
         """Against the clock, one route's own rate limit must not keep all the others waiting."""
-        budget, others = self.env.runner.settings.time, [witness for witness in self._jury if witness.label != label]
+        budget, others = self.runner.settings.time, [witness for witness in self._jury if witness.label != label]
         if not (budget and others and seconds > max(_LONG_WAIT * budget, _RESTART_WAIT)):
             return True
         return len(others) < len(self._jury) or is_postponed(self._ask(others[0]))
@@ -67,7 +72,7 @@ class Health:
         self, step: Step, operation: Operation, origin: str, sequence: str = "", guard: Guard | None = None
     ) -> Exchange:
         """Waits for a server that is restarting. Raises `Forbidden`, `Unsendable` or `RunStopped`."""
-        patience, runner = time.monotonic() + _RESTART_WAIT, self.env.runner
+        patience, runner = time.monotonic() + _RESTART_WAIT, self.runner
         while True:
             exchange = runner.send(step, origin=origin, operation=operation.label, sequence=sequence, guard=guard)
             self.overlap.note(exchange)
@@ -84,7 +89,7 @@ class Health:
 
     def lanes(self) -> int:
         """How many may send at once just now."""
-        runner, wanted = self.env.runner, self.overlap.lanes
+        runner, wanted = self.runner, self.overlap.lanes
         if wanted > 1 and (self.env.isolate or not runner.transport.new_channel):
             self._alone_because = "the target is an app or a test client, or apifuzz_isolate gives it one transaction"
             return 1
@@ -97,7 +102,7 @@ class Health:
     def _connections(self) -> int:
         """How many the server takes. Each of its threads may stay with one that is kept alive, and let others wait."""
         step = next(iter(self._witnesses.values()), Step("OPTIONS", "/"))
-        runner, timeout = self.env.runner, 1 + 5 * self.overlap.usual_seconds
+        runner, timeout = self.runner, 1 + 5 * self.overlap.usual_seconds
         with ExitStack() as taken, suppress(Forbidden, Unsendable):
             for count in range(1, self.overlap.most):
                 taken.enter_context(runner.transport.channel_taken())
@@ -139,7 +144,7 @@ class Health:
             raise shut_out(limited[-1])
 
     def notes(self) -> Iterator[str]:
-        if self._alone_because and self.env.runner.settings.concurrency:
+        if self._alone_because and self.runner.settings.concurrency:
             yield f"requests were sent one at a time, because {self._alone_because}"
         if labels := [operation.label for operation in self.postponed]:
             named = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if labels[3:] else "")
@@ -184,13 +189,13 @@ class Health:
         self._waiting.add(operation)
         others = [witness for witness in self._jury if witness is not operation][:2]
         for pause in (0, *(_OUTAGE_PAUSES if response.status == 503 else ())) if others else ():
-            if not self.env.runner.pause(pause) or not all(is_postponed(self._ask(other)) for other in others):
+            if not self.runner.pause(pause) or not all(is_postponed(self._ask(other)) for other in others):
                 return
         if others:
             raise shut_out(response)
 
     def _name(self, exchange: Exchange) -> str:
-        target = self.env.runner.redactor.text(exchange.request.target)  # before a secret is cut in two
+        target = self.runner.redactor.text(exchange.request.target)  # before a secret is cut in two
         return f"{exchange.request.method} {target[:200]}"
 
     def _ask(self, witness: Operation) -> Response:

@@ -288,14 +288,14 @@ class Resources:
         elif given and not self._memory.created(played):
             self._use_up(given)
         if case.identity == "throwaway":
-            self._sender.env.runner.credentials["throwaway"].discard()
+            self._sender.runner.credentials["throwaway"].discard()
             logins = [ref.case for _, ref in refs(case) if ref.case.identity == "anonymous"]
             self._live.forget(*(ref.case for login in logins for _, ref in refs(login)))
 
     def _use_up(self, given: Collection[Made] | None = None) -> None:
         """By default all, and the throwaway user too."""
         if given is None:
-            self._sender.env.runner.credentials["throwaway"].discard()
+            self._sender.runner.credentials["throwaway"].discard()
         for leaf in list(self._sender.factory_values if given is None else given):
             self._sender.factory_values.pop(leaf, None)
             self._live.forget(*(one.case for one in self._live if leaf in dict(leaves(one.case.values)).values()))

@@ -32,6 +32,7 @@ from pytest_apifuzz.scenario.fill import below_base
 from pytest_apifuzz.scenario.guards import Guard
 from pytest_apifuzz.scenario.model import Configured, Exchange, Made, Step, Unique
 from pytest_apifuzz.scenario.pacing import is_postponed
+from pytest_apifuzz.scenario.runner import Runner
 from pytest_apifuzz.settings import DEFAULT_SETTLE, Settings
 from pytest_apifuzz.spec.model import Api, Operation
 from pytest_apifuzz.wire import lanes
@@ -62,7 +63,7 @@ class Sender:
         self._numbers = itertools.count()
         self.health = Health(Overlap(settings, processes))
         self.reached, self.overlap = self.health.reached, self.health.overlap
-        self.jobs = Jobs(lambda: self.env.runner, memory.routes)
+        self.jobs = Jobs(lambda: self.runner, memory.routes)
         self.older = OlderRecords(self._lists, self.health.look)
         self.undo = Undo(memory.routes, self.health.look, self._send_unguarded, self._let_settle)
         self._keys = KeyCheck(memory.routes, self.health.look)
@@ -89,6 +90,10 @@ class Sender:
     @property
     def env(self) -> Environment:
         return self.health.env
+
+    @property
+    def runner(self) -> Runner:
+        return self.health.runner
 
     @property
     def key_headers(self) -> list[str]:
@@ -124,7 +129,7 @@ class Sender:
 
     def pause(self, seconds: float) -> bool:
         """False, at once, if there is not that much time left."""
-        return self.env.runner.pause(seconds)
+        return self.runner.pause(seconds)
 
     def send(self, case: Case, needs: Mapping[Case, Played], origin: str, sequence: str) -> Played:
         """The first of `send_copies`."""
@@ -150,7 +155,7 @@ class Sender:
                 return [self._impatiently(step, operation, sequence, guard)]
             if case.copies == 1:
                 return [self.health.exchange(step, operation, origin, sequence, guard)]
-            runner, label = self.env.runner, operation.label
+            runner, label = self.runner, operation.label
             copies = runner.send_copies(step, origin=origin, operation=label, sequence=sequence, guard=guard)
             if copies[0].response.failure == "unreachable":  # The next single request waits for the server.
                 raise Unsendable(copies[0].response.note)
@@ -194,8 +199,8 @@ class Sender:
                 if value is ABSENT:
                     raise Blocked(needs[leaf.case])
                 for part in leaf.selector.parts_inside():
-                    self.env.runner.redactor.hide(str(needs[leaf.case].select(part)))
-                return below_base(str(value), self.env.runner.transport.base) if pointer == ADDRESS else value
+                    self.runner.redactor.hide(str(needs[leaf.case].select(part)))
+                return below_base(str(value), self.runner.transport.base) if pointer == ADDRESS else value
             if isinstance(leaf, Made):
                 return self._made_by_factory(case.operation, leaf, needs)
             if isinstance(leaf, Configured):

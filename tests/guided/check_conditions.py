@@ -20,7 +20,7 @@ FAULTS = {
     "POST /enum": '"tier" is "gold-2" and "upgrade" is "platinum-2"',
     "POST /dataclass": '"land" is "norway" and "town" is "tromso"',
     "POST /free-form": '"options.export.layout" is "ledger"',
-    "GET /undocumented": '"X-Render" is "compact" and "verbose" is ""',
+    "GET /undocumented": '"X-Render" is "compact"',
     "POST /secret": '"phrase" has the app\'s own `MASTER_PASSWORD.encode()`',
     "GET /environment": '"door" has the app\'s own `os.environ.get(',
     "POST /arithmetic": '"amount" is 123456',
