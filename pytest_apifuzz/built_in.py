@@ -38,7 +38,7 @@ from pytest_apifuzz.search.sweep import Sweep
 def built_in_parts() -> Parts:
     return Parts(
         strategies=[
-            Guided(is_early=True, share=16),
+            Guided(is_early=True),
             Examples(),
             Sweep(),
             RunChecks("authentication", share=0.4, also_in="sweep"),

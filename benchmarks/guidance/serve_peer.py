@@ -20,7 +20,7 @@ from pytest_apifuzz.wire.transport import split_origin
 def test_with_schemathesis(apifuzz_target):
     settings = load_settings(tomllib.loads(Path("pyproject.toml").read_text())["tool"]["apifuzz"])
     transport = open_transport(apifuzz_target, settings, load_api(settings.spec))
-
+    transport.send(Request("GET", transport.base, "/"))  # A success shows where the app is mounted.
     origin, path = split_origin(transport.base)
 
     class Handler(BaseHTTPRequestHandler):

@@ -9,7 +9,7 @@ install() {
   micromamba create -q -y -p "$dir/env" -c conda-forge "nodejs=22" postgresql
   cd "$dir" && export PATH=$dir/env/bin:$PATH
   npm install --silent --no-audit --ignore-scripts directus@11.17.4 pg
-  CPATH=$dir/env/include npm_config_nodedir=$dir/env npm rebuild isolated-vm
+  CPATH=$dir/env/include LIBRARY_PATH=$dir/env/lib npm_config_nodedir=$dir/env npm rebuild isolated-vm
 }
 
 serve() {

@@ -53,10 +53,11 @@ class Search:
             self._waiting += judge(look, probe)
         return look
 
-    def run(self) -> None:
+    def run(self, least: Rank = Rank.GUESS) -> None:
         """Of equally likely tasks the latest goes first, so that what has been passed adds up in one request."""
         progress, start = self._progress, len(self.looks)
-        while not self._probe.exhausted and (tasks := next(filter(None, self._pending.values()), None)):
+        wanted = [tasks for rank, tasks in self._pending.items() if rank <= least]
+        while not self._probe.exhausted and (tasks := next(filter(None, wanted), None)):
             key, (_, task) = tasks.popitem()
             if self.is_stuck(start, 2 if task.rank < Rank.MAY_OPEN_ONE else 1):
                 tasks.clear()

@@ -18,6 +18,7 @@ from pytest_apifuzz.guided.progress import Progress
 from pytest_apifuzz.guided.query_growth import check_query_growth
 from pytest_apifuzz.guided.search import Search
 from pytest_apifuzz.guided.states import StateSearch
+from pytest_apifuzz.guided.tasks import Rank
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.knowledge.variations import extras, with_extras
 from pytest_apifuzz.model.case import Case, Change
@@ -49,7 +50,7 @@ class Guided:
         with watcher.watching(probe.runner.transport, closely=True):
             if not search.looks:
                 _start(probe, search)
-            search.run()
+            search.run(Rank.OPENS_A_BRANCH if self.is_early else Rank.GUESS)
             if not self.is_early:
                 _go_further(probe, search, progress, known)
             search.finish()

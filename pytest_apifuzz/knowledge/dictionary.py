@@ -16,7 +16,7 @@ from typing import Any
 from pytest_apifuzz.knowledge.addresses import named_by
 from pytest_apifuzz.knowledge.links import is_at, sources_of
 from pytest_apifuzz.knowledge.processors import Offer, offer_at
-from pytest_apifuzz.knowledge.routes import Shape, is_item, only_asks, shape, subjects
+from pytest_apifuzz.knowledge.routes import Shape, is_item, names_collection, only_asks, shape, subjects
 from pytest_apifuzz.knowledge.slots import Name, Slot
 from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
@@ -258,7 +258,16 @@ class Dictionary:
             # Whatever its collection shows may be the key, under any name and at any depth.
             is_made_here = not is_item(entry.case.operation)
             score = max(score, is_made_here * (5 if entry.is_fresh else 1.3 if structural else 4.2 * bool(offered.key)))
+        elif slot.collection is not None and wanted.words == offered.words and _is_loose_result(entry):
+            score = max(score, 4.2)
         return score + 2.5 if score and structural else score
+
+
+def _is_loose_result(entry: KnownValue) -> bool:
+    """The key that an action such as `POST /send` gives does not say what it is the key of. A number fits anywhere."""
+    operation, is_answer = entry.case.operation, entry.selector.source == "response"
+    is_action = not (only_asks(operation) or operation.path_names or names_collection(operation))
+    return is_action and is_answer and entry.own and bool(entry.name.key) and not str(entry.sample).isdecimal()
 
 
 def _guess(slot: Slot, ref: Ref) -> tuple[object, ...]:

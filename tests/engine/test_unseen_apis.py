@@ -405,3 +405,15 @@ def test_a_thing_is_made_by_the_create_that_puts_it_beside_the_other_keys():
         refuse_unless(boats[boat]["club"] == teams[team]["club"], "not possible")
 
     assert reaches(service, "GET /boats/{boat_id}/teams/{team_id}")
+
+
+def test_a_key_that_an_action_of_another_name_gives():
+    service, letters = Service(), Table()
+
+    @service.on("POST /send", body=members("text", text=TEXT))
+    def send(call):
+        letters[key := f"k{len(letters)}x"] = {}
+        return {"key": key}
+
+    service.on("GET /letter/{key}", lambda call, key: letters[key])
+    assert "GET /letter/{key}" in fuzz(service.document, service, phases="reach").run.reached
