@@ -417,3 +417,12 @@ def test_a_key_that_an_action_of_another_name_gives():
 
     service.on("GET /letter/{key}", lambda call, key: letters[key])
     assert "GET /letter/{key}" in fuzz(service.document, service, phases="reach").run.reached
+
+
+def test_a_table_of_accounts_is_not_deleted_even_if_data_is_disposable():
+    service, tables = Service(), Table()
+    tables |= {name: {"name": name} for name in ("app_users", "app_access", "old_notes")}
+    service.on("GET /tables", lambda call: list(tables.values()))
+    service.on("DELETE /tables/{name}", lambda call, name: (204, tables[name] and tables.pop(name) and None))
+    fuzz(service.document, service, disposable=True)
+    assert list(tables) == ["app_users", "app_access"]

@@ -39,9 +39,9 @@ from pytest_apifuzz.knowledge.scope import (
     searches,
     takes_over_session,
 )
-from pytest_apifuzz.lexicon import Words, likeness, plain_words, words
+from pytest_apifuzz.lexicon import Words, likeness, plain_words, vocabulary, words
 from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
-from pytest_apifuzz.lexicon.paths import EVERYTHING, SAYS_DESTROY, SAYS_HALT
+from pytest_apifuzz.lexicon.paths import ACCOUNTS, EVERYTHING, SAYS_DESTROY, SAYS_HALT
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Played, Ref, Selector, refs
 from pytest_apifuzz.scenario.model import Configured, Made, Unique
@@ -134,6 +134,8 @@ class SafetyGuard:
         keys = [] if searches(operation) else list(finder.keys(case))
         keyless = not keyed_by_path and not any(place.own for _, _, place in keys)
         harms = [self._to_path(case, name) for name in foreign]
+        if says_delete(operation) and operation.path_names[-1:] == tuple(foreign[-1:]) != () and _names_access(path):
+            harms.append(_Harm("its key says that it holds accounts or their rights", to_access=True))
         harms += [self._to_key(case, pointer, leaf, place, keyed_by_path) for pointer, leaf, place in keys]
         harms += [] if keyed_by_path else [self._to_the_rest(case, finder, foreign, keyless)]
         harms += [self._to_namesake(case, path), *self._to_learned(case, keyed_by_path=keyed_by_path)]
@@ -333,6 +335,12 @@ class SafetyGuard:
         kinds = [noun(template), *([] if operation.path_names else [noun(template[:-1])])]
         abouts = [words(name.rpartition(".")[2])[:-1] for name in self._pinned]
         return not (own and all(map(is_ours, own))) and any(likeness(k, a) >= 0.9 for k in kinds for a in abouts)
+
+
+def _names_access(path: str) -> bool:
+    """Where tables are resources, one of them may be called `app_users`."""
+    said = words(unquote(path.rpartition("/")[2]))
+    return len(said) > 1 and said[-1] in ACCOUNTS | vocabulary("access policy")
 
 
 def _collection(operation: Operation, name: str) -> Shape:
