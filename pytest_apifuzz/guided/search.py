@@ -64,8 +64,6 @@ class Search:
                 start = len(self.looks) - _STUCK // 2
             elif key not in self._done and progress.is_worth_trying(key):
                 self._done.add(key)
-                if key.test:
-                    progress.sparing.wake(key.test.at.function)
                 known = progress.known
                 task.do()
                 if progress.known == known:
@@ -107,10 +105,7 @@ class Search:
     def _go_on_from(self, look: Look) -> None:
         """Of two looks that propose the same, the one that has passed more is built on."""
         progress, tasks = self._progress, list(self._tasks.after(look))
-        fresh = (task for task in tasks if task.key not in self._done and task.key not in self._pending[task.rank])
-        wanted = (
-            task.key.test for task in fresh if task.rank < Rank.MAY_OPEN_ONE and progress.is_worth_trying(task.key)
-        )
+        wanted = (task.key.test for task in tasks if task.rank != Rank.GUESS and progress.is_worth_trying(task.key))
         progress.sparing.note(look.case.operation, look.inside, (test.at.function for test in wanted if test))
         for task in reversed(tasks):  # The first condition comes last, and so is tried first.
             pending = self._pending[task.rank]
