@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from pytest_apifuzz.watch.model import Inside
 
-_BUSY, _SHARED, _PATIENCE = 16, 4, 3
+_BUSY, _SHARED, _PATIENCE = 16, 4, 6
 """So many readings in one request, so many operations, and so many looks without a proposal."""
 
 
