@@ -12,6 +12,7 @@ from pytest_apifuzz.engine.findings.judge import Judge
 from pytest_apifuzz.engine.first_attacks import FirstAttacks
 from pytest_apifuzz.engine.frontier import Frontier
 from pytest_apifuzz.engine.reach_log import ReachLog
+from pytest_apifuzz.engine.server.one_time_codes import with_random_code
 from pytest_apifuzz.engine.server.resources import Resources
 from pytest_apifuzz.engine.server.safety import NeedsOwnKey
 from pytest_apifuzz.engine.server.sender import Blocked, Sender, TooSlow
@@ -60,7 +61,7 @@ class Reacher:
         routes = self._memory.routes
         try:
             smallest = plausible_case(operation, providers=self._memory.providers)
-            smallest = self.prepared(with_known_fields(smallest, routes))
+            smallest = self.prepared(with_random_code(with_known_fields(smallest, routes)))
         except DocumentDefect as defect:
             self._log.obstacles[operation] = f"its part of the document has a defect: {defect}"
             return False

@@ -40,8 +40,14 @@ def solutions(schema: Schema) -> list[Any]:
     except _TooHard:
         return []
 
-    harmless = (with_reserved_hosts(value, schema, "") for (value,) in drawn_for([problem], FORMATS, _POOL, seed=0))
+    harmless = (with_reserved_hosts(value, schema, "") for (value,) in _pool(json.dumps(problem)))
     return sorted(filter(schema.accepts, harmless), key=lambda value: len(json.dumps(value)))
+
+
+@cache
+def _pool(problem: str) -> list[tuple[Any, ...]]:
+    """A document may spell out one schema many times, and one that nothing fits takes a second."""
+    return drawn_for([json.loads(problem)], FORMATS, _POOL, seed=0)
 
 
 def drawn_for(problems: Sequence[Json], our_formats: Iterable[str], count: int, seed: int) -> list[tuple[Any, ...]]:

@@ -16,8 +16,8 @@ from pytest_apifuzz.model.refs import Played, Ref, Selector, substitute
 _MOST_CODES, _SHORTEST = 3, 4
 
 
-def codes_for(look: Look, learned: set[str]) -> Iterator[tuple[Input, str, Case]]:
-    """Each field that may take a code, with the name of one, and the request that has it there."""
+def codes_for(look: Look, learned: set[str]) -> Iterator[tuple[Input, object, Case]]:
+    """Each field that may take a code, with where one is made, and the request that has it there."""
     if not (look.case.after or (look.earlier and not look.played.succeeded)):
         return
     own = (one for one in look.inputs if one.step is look.case and type(one.value) in (str, int))
@@ -29,7 +29,7 @@ def codes_for(look: Look, learned: set[str]) -> Iterator[tuple[Input, str, Case]
                 inside = Selector("inside", (name, -1))
                 selector = Selector("parts", (), parts=("", inside)) if type(place.value) is str else inside
                 case = substitute(look.case, {earlier.case: watched})
-                yield place, name, case.set(place.pointer, Ref(watched, selector, ours=True))
+                yield place, (watched.operation, name), case.set(place.pointer, Ref(watched, selector, ours=True))
 
 
 def _made_by(step: Played) -> list[tuple[str, str]]:

@@ -14,6 +14,8 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource
 from pytest_apifuzz.engine.trial import Unavailable
 from pytest_apifuzz.knowledge.variations import with_long_page
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import ancestry, refs, substitute
 from pytest_apifuzz.oracles.effect_relations import QueriesGrow
 from pytest_apifuzz.oracles.model import Fault
 from pytest_apifuzz.oracles.relations import Accepted
@@ -29,7 +31,7 @@ def check_query_growth(probe: Probe) -> None:
     with suppress(Unavailable):
         if not (probe.reached and listing.role == "query" and probe.settings.checks(NAME)):
             return
-        creates = [listing.item().create() for _ in range(_AT_FIRST + _ADDED)]
+        creates = [_with_its_own(listing.item().create(), listing.request()) for _ in range(_AT_FIRST + _ADDED)]
         shorter, longer = (replace(with_long_page(listing.request()), after=(), watched=True) for _ in range(2))
         steps, grows = (
             [*creates[:_AT_FIRST], shorter, *creates[_AT_FIRST:], longer],
@@ -40,6 +42,14 @@ def check_query_growth(probe: Probe) -> None:
             summary = f"the list runs this query for each item: {_shortened(query.text)}"
             fault = Fault(NAME, summary, shared=query.text, site=query.site)
             try_plan(Plan(steps, bug_if=Accepted(shorter) & Accepted(longer) & grows), fault, probe)
+
+
+def _with_its_own(create: Case, listing: Case) -> Case:
+    """Each item names other resources, since an ORM fetches one that several items share only once."""
+    named = {ref.case for at, ref in refs(create) if at[0] != "path" and ref.ours} - {
+        *ancestry(replace(listing, after=()))
+    }
+    return substitute(create, {made: made.copy() for made in named})
 
 
 def _shortened(query: str) -> str:

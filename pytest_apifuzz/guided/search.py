@@ -21,7 +21,7 @@ _STUCK = 24
 class Search:
     def __init__(self, probe: Probe, progress: Progress) -> None:
         self._probe, self._progress, self._leads = probe, progress, probe.memory.leads
-        self._tasks = Tasks(probe, progress, self.look)
+        self._tasks = Tasks(probe, progress, self.glance)
         self._pending: dict[Rank, dict[TaskKey, tuple[int, Task]]] = {rank: {} for rank in Rank}
         """Each with how much its look had passed."""
         self._done: set[TaskKey] = set()
@@ -30,7 +30,6 @@ class Search:
         self._built_on: list[Case] = []
         self._last_news, self._waiting = 0, list[Candidate]()
         self.looks: list[Look] = []
-        progress.sparing.start()
 
     @property
     def kept(self) -> list[Look]:
@@ -38,15 +37,21 @@ class Search:
 
     def look(self, case: Case, state: int = 0) -> Look | None:
         """Sends the case unless it was sent before, judges the answer, and notes what to try next."""
+        return self._send(case, state, frozenset(), "")
+
+    def glance(self, case: Case, state: int = 0, at: Test | None = None) -> Look | None:
+        """A look that spares the costly functions, but for that of the test. What shows news is sent again in full."""
+        return self._send(case, state, self._progress.sparing.functions, at.at.function if at else "")
+
+    def _send(self, case: Case, state: int, spared: frozenset[str], wanted: str) -> Look | None:
         probe, key = self._probe, fingerprint(case)
         if key in self._sent or probe.exhausted or asked_wait(case) > asked_wait(probe.base):
             return self._sent.get(key)
-        played, sparing = self._play(case), self._progress.sparing
-        if played and sparing.spared and (new := played.exchange.inside.new):
-            sparing.wake()  # The new code may hand an input to one of those functions.
-            again = self._play(case)
+        played = self._play(case, spared, wanted)
+        if played and spared - {wanted} and self._progress.is_news(inside := played.exchange.inside):
+            again = self._play(case, frozenset(), "")
             if again and again.response.status == played.response.status:
-                played, again.exchange.inside.new = again, [*new, *again.exchange.inside.new]
+                played, again.exchange.inside.new = again, [*inside.new, *again.exchange.inside.new]
         self._sent[key] = look = Look(played, probe.fixed_places, state) if played else None
         if look:
             self._note(look)
@@ -67,7 +72,7 @@ class Search:
                 known = progress.known
                 task.do()
                 if progress.known == known:
-                    progress.note_failure(key)
+                    progress.note_failure(key, self._probe.operation)
 
     def start_again_from(self, look: Look, state: int) -> None:
         """In a new state, what was tried before may lead elsewhere."""
@@ -83,18 +88,23 @@ class Search:
         while self._waiting:
             self._probe.inquiry.pursue(self._waiting.pop(0))
 
-    def _play(self, case: Case) -> Played | None:
+    def _play(self, case: Case, spared: frozenset[str], wanted: str) -> Played | None:
         """On resources that no other look has changed."""
+        watcher, costly = self._probe.runner.watcher, self._progress.sparing.functions
         if not only_asks(case.operation) or prerequisites(case) != self._built_on:
             self._probe.tidy()
         self._built_on = prerequisites(case) if only_asks(case.operation) else [case]
-        return self._probe.play(case)
+        watcher.spare(spared, wanted)
+        try:
+            return self._probe.play(case)
+        finally:
+            watcher.spare(costly, wanted)
 
     def _note(self, look: Look) -> None:
         operation, inside = look.case.operation, look.inside
-        outcomes = {(reading.test, reading.outcome) for reading in inside.readings}
-        look.is_new = bool(inside.new or outcomes - self._outcomes)
-        self._outcomes |= outcomes
+        look.is_new = bool(inside.new or inside.outcomes - self._outcomes)
+        self._outcomes |= inside.outcomes
+        self._progress.sparing.note(operation, inside)
         if self._progress.note(inside):
             self._last_news = len(self.looks)
             self._leads.steps[operation] += [] if inside.new else [look.case]
@@ -104,10 +114,7 @@ class Search:
 
     def _go_on_from(self, look: Look) -> None:
         """Of two looks that propose the same, the one that has passed more is built on."""
-        progress, tasks = self._progress, list(self._tasks.after(look))
-        wanted = (task.key.test for task in tasks if task.rank != Rank.GUESS and progress.is_worth_trying(task.key))
-        progress.sparing.note(look.case.operation, look.inside, (test.at.function for test in wanted if test))
-        for task in reversed(tasks):  # The first condition comes last, and so is tried first.
+        for task in reversed(list(self._tasks.after(look))):  # The first condition comes last, and so is tried first.
             pending = self._pending[task.rank]
             if task.key not in self._done and (task.key not in pending or look.passed > pending[task.key][0]):
                 pending.pop(task.key, None)

@@ -63,7 +63,7 @@ def _go_further(probe: Probe, search: Search, progress: Progress, known: list[Ca
     for case in known:
         search.look(case)
     search.run()
-    if any(progress.is_open(test) for look in search.kept for test in look.inside.by_test):
+    if not probe.reached or any(progress.is_open(test) for look in search.kept for test in look.inside.by_test):
         StateSearch(probe, search, progress).run()
     _vary(probe, search, known)
 
@@ -76,7 +76,7 @@ def _start(probe: Probe, search: Search) -> None:
     for case in base, *(earlier.cases if earlier else ()):
         search.look(case)
     look = search.look(marked(probe.test.fullest, probe.fixed))
-    fill_in(look.case if look and look.played.succeeded else base, probe.fixed, search.look)
+    fill_in(look.case if look and look.played.succeeded else base, probe.fixed, search.glance)
     search.look(with_extras(base, extras(base, memory, probe.prepared)))
     if only_asks(probe.operation):
         search.look(with_made_up_names(base))
@@ -97,7 +97,7 @@ def _vary(probe: Probe, search: Search, starts: list[Case]) -> None:
             if probe.exhausted or search.is_stuck(start, 2):
                 return
             for change in _changes(look.case, probe, dice) if look.played.succeeded else ():
-                search.look(apply(look.case, change))
+                search.glance(apply(look.case, change))
             search.run()
 
 

@@ -20,7 +20,7 @@ from pytest_apifuzz.guided.values import ValueProposer
 from pytest_apifuzz.knowledge.leads import Undocumented
 from pytest_apifuzz.knowledge.routes import shape
 from pytest_apifuzz.lexicon.secret_names import secrecy
-from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.case import ABSENT, Case
 from pytest_apifuzz.model.refs import refs
 from pytest_apifuzz.watch.model import Reading, Test
 
@@ -41,11 +41,13 @@ class Task(NamedTuple):
 
 
 class Tasks:
-    def __init__(self, probe: Probe, progress: Progress, send: Callable[[Case, int], Look | None]) -> None:
-        """`send` gives a look at a case, in the state of that number."""
+    def __init__(self, probe: Probe, progress: Progress, send: Callable[[Case, int, Test | None], Look | None]) -> None:
+        """`send` gives a look at a case, in the state of that number, for the sake of that test."""
         self._probe, self._progress, self._send, self._leads = probe, progress, send, probe.memory.leads
         self._injection = Injection(probe)
         self._in_successes: set[tuple[Test, int]] = set()
+        self._steered: set[object] = set()
+        """The inputs that a comparison has given a value."""
         self._readings: dict[object, int] = {}
         """Those that have made their proposals, with how much their look had passed."""
 
@@ -61,9 +63,11 @@ class Tasks:
                         self._readings[same] = look.passed
                         yield from self._for_reading(look, reading, rank)
                         yield from self._for_numbers(look, reading, number, rank)
-        for place, name, case in codes_for(look, self._leads.learned):
-            key = TaskKey(None, name, place.key, _setting(look))
-            yield Task(Rank.MAY_OPEN_ONE, key, partial(self._send, case, look.state))
+        if look.inside.new:
+            yield Task(Rank.OPENS_A_BRANCH, TaskKey(None, look), partial(self._without_the_rest, look))
+        for place, maker, case in codes_for(look, self._leads.learned):
+            key = TaskKey(None, maker, place.key, _setting(look))
+            yield Task(Rank.MAY_OPEN_ONE, key, partial(self._send, case, look.state, None))
         for aim, attack in self._injection.tasks(look) if is_own else ():
             yield Task(Rank.OPENS_A_BRANCH, TaskKey(None, aim), attack)
 
@@ -88,7 +92,7 @@ class Tasks:
                 is_likely = rank != Rank.MAY_OPEN_ONE or any(map(edits[0][0].is_called, test.operands))
                 if is_likely or all(place.step is look.case for place, _ in edits):
                     key = TaskKey(test, aim, tuple(place.key for place, _ in edits), _setting(look))
-                    yield Task(rank, key, partial(self._edit, look, *edits))
+                    yield Task(rank, key, partial(self._edit, look, test, *edits))
         for place in parameters.lacking(look, reading):
             yield Task(rank, TaskKey(test, place.pointer), partial(self._add_parameter, look, place, test))
 
@@ -105,14 +109,28 @@ class Tasks:
         elif self._progress.is_open(test) and not number:
             yield Task(Rank.GUESS, TaskKey(test, "any input", (), _setting(look)), tip)
 
-    def _edit(self, look: Look, *edits: Edit) -> Look | None:
-        return self._send(look.changed(*edits), look.state)
+    def _edit(self, look: Look, test: Test, *edits: Edit) -> Look | None:
+        self._steered.update(place.key for place, _ in edits)
+        return self._send(look.changed(*edits), look.state, test)
+
+    def _without_the_rest(self, look: Look) -> None:
+        """New code may take for granted an optional field that only the fuller requests have."""
+        steered = [one for one in look.inputs if one.key in self._steered and one.value is not ABSENT]
+
+        def is_spare(place: Input) -> bool:
+            usual, depth = self._probe.best(place.step.operation), len(place.pointer)
+            is_optional = place.field and not place.field.required and type(place.pointer[-1]) is str
+            is_steered = any(one.step is place.step and one.pointer[:depth] == place.pointer for one in steered)
+            return bool(is_optional and usual and usual.get(place.pointer) is ABSENT and not is_steered)
+
+        spare = [(one, ABSENT) for one in look.inputs if steered and one.value is not ABSENT and is_spare(one)]
+        self._send(look.changed(*spare), look.state, None)
 
     def _add_parameter(self, look: Look, place: Input, test: Test) -> None:
         """It is reported only if the app's code then sees it."""
         self._progress.learner.remember(place, place.name)
         word, before = word_for(place.pointer), [reading.outcome for reading in look.inside.by_test[test]]
-        found = self._edit(look, (place, word))
+        found = self._edit(look, test, (place, word))
         after = found.inside.by_test.get(test, []) if found else []
         is_found = test.kind == "in" and any(one.outcome not in before for one in after)
         if (is_found or any(word in (*one.values, one.result) for one in after)) and parameters.is_worth_telling(place):
@@ -121,7 +139,7 @@ class Tasks:
 
     def _tip(self, look: Look, reading: Reading, number: int) -> None:
         if direct_variables(look, reading) or self._progress.is_open(reading.test):
-            search = NumberSearch(lambda case: self._send(case, look.state), reading.test, number)
+            search = NumberSearch(lambda case: self._send(case, look.state, reading.test), reading.test, number)
             self._leads.limits[look.case.operation] += [side.case for side in search.sides(look)]
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import islice
 from typing import Any
 
+from pytest_apifuzz.generate.variants import fixed
 from pytest_apifuzz.guided.looks import Edit, Input, Origin
 from pytest_apifuzz.guided.markers import marker_for, word_for
 from pytest_apifuzz.guided.proposals import Proposal, Proposer
@@ -26,6 +28,8 @@ class ValueProposer(Proposer):
         symmetric = {"==": self._equal, "<": self._ordered, "overlap": self._overlap}
         if kind == "truth" or (kind == "==" and rest == [None]):
             yield from self._truth(first)
+        elif kind == "each":
+            yield from self._with_an_item(first)
         elif rest and kind in symmetric:
             yield from symmetric[kind](0, first, rest[0])
             yield from symmetric[kind](1, rest[0], first)
@@ -125,6 +129,21 @@ class ValueProposer(Proposer):
                 yield from self.made_up([Origin(place)], value, True) if value is not ABSENT else ()
             elif type(seen) is bool:
                 yield from self.made_up([Origin(place)], not seen, not seen)
+
+    def _with_an_item(self, seen: Any) -> Iterator[Proposal]:
+        """A loop has met nothing to go through, or a text in place of a list."""
+        is_empty = isinstance(seen, Holder) and seen.size == 0
+        places = [origin.input for origin in self.origins(0, seen)] if is_empty or type(seen) is str else []
+        if is_empty and not places:
+            places = [one for one in self.look.inputs if one.value == ({} if seen.is_mapping else [])][:2]
+        for place in places:
+            word, field = word_for(place.pointer), place.field
+            options = [{word: word}] if is_empty and seen.is_mapping else [[word], [{word: word}]]
+            options[:0] = [marker_for(field, place.value)] if field and is_empty else []
+            fitting = (one for one in options if type(one) in (dict, list) and one)
+            fitting = (one for one in fitting if not field or field.schema.accepts(fixed(one)))
+            for value in islice(fitting, int(place.pointer[0] == "body" and not isinstance(place.symbol, Unique))):
+                yield from self.made_up([Origin(place)], value, "")
 
     def _typed(self, seen: Any, kinds: Any) -> Iterator[Proposal]:
         """Only where the document leaves the type open."""

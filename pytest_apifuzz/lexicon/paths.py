@@ -43,6 +43,7 @@ LOGGING_IN = {"login", "logon", "signin", "signup"}
 LOGGING_IN_BY_PASSWORD = {"session", "sessions", "token", "auth", "authenticate", "register", "registration"}
 SIGNING_UP = {"signup", "register", "registration", "user", "users", "account", "accounts"}
 OWN_SECRETS = {"password", "passwd", "passphrase", "mfa", "fa", "otp", "totp"}
+SAYS_REDEEM = re.compile("reset|recover|confirm|verif|activat|accept")
 LOGGING_OUT = {"logout", "logoff", "signout", "signoff", "impersonate", "impersonation", "sudo"}
 ACCESS = {"password", "passwd", "passphrase", "credential", "credentials", "mfa", "fa", "otp", "totp", "apikey"}
 ACCESS |= {"revoke", "deactivate", "unregister", "deregister"}

@@ -12,6 +12,7 @@ from pytest_apifuzz.scenario.model import Exchange
 from pytest_apifuzz.watch.effects import is_marked
 from pytest_apifuzz.watch.model import Effect
 
+_SHORTEST_PAGE = 10
 _TEXT = "'(?:[^']|'')*'"
 _TOKENS = {
     "statement": re.compile(rf"""{_TEXT}|"(?:[^"]|"")*"|`[^`]*`|(\$\w*\$).*?\1|--[^\n]*|/\*.*?\*/|\w+|\S""", re.DOTALL),
@@ -45,7 +46,10 @@ class Injects(Computed):
 
 @dataclass(frozen=True)
 class QueriesGrow(Computed):
-    """The step ran one query at least so many times more than the other step did."""
+    """The step ran one query at least so many times more than the other step did.
+
+    A page that was full already cannot grow. Then the query must have run once for each of its items.
+    """
 
     step: StepName
     other: StepName
@@ -55,8 +59,16 @@ class QueriesGrow(Computed):
         return self.repeated(answers.by_step[self.step], answers.by_step[self.other]) is not None
 
     def repeated(self, longer: Exchange, shorter: Exchange) -> Effect | None:
-        growth = Counter(_queries(longer)) - Counter(_queries(shorter))
-        return next((query for query, more in growth.most_common(1) if more >= self.by), None)
+        counts, items = Counter(_queries(longer)), _item_count(longer)
+        grown = [query for query, more in (counts - Counter(_queries(shorter))).most_common(1) if more >= self.by]
+        is_full = items == _item_count(shorter) >= _SHORTEST_PAGE
+        return next(iter(grown or [query for query, count in counts.items() if is_full and count == items]), None)
+
+
+def _item_count(page: Exchange) -> int:
+    answer = page.response.json
+    parts = answer.values() if isinstance(answer, dict) else [answer]
+    return max((len(part) for part in parts if isinstance(part, list)), default=0)
 
 
 def _effects(exchange: Exchange, kind: str) -> Iterator[Effect]:

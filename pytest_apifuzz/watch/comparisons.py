@@ -12,7 +12,7 @@ from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.watch.branches import FUNCTIONS
 from pytest_apifuzz.watch.effects import Effects
 from pytest_apifuzz.watch.model import Point, Test
-from pytest_apifuzz.watch.readings import Log, Note
+from pytest_apifuzz.watch.readings import Log, Note, methods_of
 from pytest_apifuzz.watch.rewriting import Constants
 from pytest_apifuzz.watch.source import Snippet, named_values
 
@@ -71,6 +71,8 @@ class ComparisonFinder:
                 return part
             passes_on = is_test and (isinstance(node, ast.BoolOp) or _is_negation(node))
             new = self.visit(part, is_test=name in ("test", "ifs", "guard") or passes_on)
+            if name == "iter" and self._at:
+                return self._iterated(new)
             return self._wrapped(new, starts=[self._test("made", new, [new])]) if part in made else new
 
         for name, value in ast.iter_fields(node):
@@ -109,6 +111,17 @@ class ComparisonFinder:
             return self._wrapped(node, starts=[test], ends=[test])
         return node
 
+    def _iterated(self, node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Call(ast.Attribute(table, "items" | "keys" | "values") as method, []):
+                method.value = self._iterated(table)
+            case ast.Call(ast.Name("enumerate" | "sorted" | "reversed" | "zip"), [ast.Name() | ast.Attribute(), *_]):
+                node.args[0] = self._iterated(node.args[0])
+            case _:
+                test = self._test("each", node, [node])
+                return self._wrapped(node, starts=[test], ends=[test])
+        return node
+
     def _comparing(self, node: ast.Compare) -> ast.expr:
         parts = [node.left, *node.comparators]
         tests = [self._test(_OPERATORS[type(op)], node, parts[at : at + 2]) for at, op in enumerate(node.ops)]
@@ -126,6 +139,10 @@ class ComparisonFinder:
         is_of_re = bool(method and getattr(method.value, "id", "") in ("re", "regex")) and _METHODS.get(name) == "regex"
         if (name in _FUNCTIONS or is_of_re) and arguments[1:]:
             test, arguments[:2] = self._pair(_FUNCTIONS.get(name, "regex"), node, *arguments[:2])
+        elif name in ("getattr", "hasattr") and arguments[1:] and not isinstance(arguments[1], ast.Constant):
+            test = self._test("key", node, arguments[:2])
+            arguments[0] = self._wrapped(arguments[0], starts=[test], keep=methods_of)
+            arguments[1] = self._wrapped(arguments[1], continues=test)
         elif method and name in _METHODS and arguments:
             test, (method.value, arguments[0]) = self._pair(_METHODS[name], node, method.value, arguments[0])
         elif method and name in _SHAPES:

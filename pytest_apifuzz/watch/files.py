@@ -24,6 +24,8 @@ class Versions:
     close: CodeType
     function: str
     """Its digest."""
+    holds: set[str]
+    """That, and those of the functions that are written in it."""
     probed: set[Point]
     """The points that only the light version tells of. Once all have been reached, the original does as well."""
 
@@ -41,8 +43,14 @@ class WatchedFile:
         self._finder = finder = BranchFinder(path, self._lines, self._constants, hits, by_line=by_line)
         finder.visit(self._tree.body)
         self.points, self.branches, self.at_line = list(finder.points.values()), finder.branches, finder.at_line
+
+        def digest(code: CodeType) -> str:
+            return finder.digests.get(code.co_firstlineno, "")
+
         self._by_place = {
-            place: Versions(originals[place], light, light, finder.digests.get(place[1], ""), _probed(light))
+            place: Versions(
+                originals[place], light, light, digest(light), {*map(digest, with_nested(light))} - {""}, _probed(light)
+            )
             for place, light in self._functions(self._tree).items()
             if place in originals and originals[place].co_freevars == light.co_freevars
         }

@@ -36,7 +36,7 @@ class Test:
     """An expression whose values are noted."""
 
     kind: str
-    """An operator such as `<` or `in`, a function such as `startswith`, `key` for a lookup, `truth`, or `made`."""
+    """An operator such as `<` or `in`, a function such as `startswith`, `key`, `each`, `truth`, or `made`."""
     at: Point
     whole: Snippet
     operands: tuple[Snippet, ...]
@@ -96,6 +96,10 @@ class Inside:
             for number in (number for number in range(len(test.operands)) if test.name_of(number) == name):
                 found += values_of(readings, number)
         return found
+
+    @cached_property
+    def outcomes(self) -> set[tuple[Test, bool | None]]:
+        return {(reading.test, reading.outcome) for reading in self.readings}
 
     @cached_property
     def by_test(self) -> dict[Test, list[Reading]]:

@@ -10,7 +10,7 @@ from decimal import Decimal
 from enum import Enum, EnumType
 from functools import lru_cache, partial
 from itertools import islice
-from types import MappingProxyType, NoneType
+from types import FunctionType, MappingProxyType, ModuleType, NoneType
 from typing import Any
 from uuid import UUID
 
@@ -30,6 +30,7 @@ _CONVERSIONS: dict[type, Callable[[Any], Any]] = {
     datetime: datetime.isoformat,
     range: lambda value: _table(range, [*value[:1], *value[-1:]]),
 }
+_CALLED = (FunctionType, staticmethod, classmethod)
 _ORDERED: tuple[type, ...] = (list, tuple, type({}.keys()), type({}.values()))
 
 
@@ -59,11 +60,14 @@ class Note:
         passed: Test | None = None,
         ends: Sequence[Test] = (),
         known: Sequence[Any] = (),
+        keep: Callable[[Any], Any] | None = None,
     ) -> None:
         """The value is the first operand of `starts`, the second of `continues`, and the result of `ends`.
 
         In `a < b < c`, reaching `c` means that `a < b` has `passed`. `known` are further operands of `starts`.
+        `keep` says what to keep of an object, if not its `plain` form.
         """
+        self._keep = keep or plain
         self._log, self._known, self._compares = log, known, not (starts and starts[0].kind == "made")
         self._starts, self._continues, self._passed, self._ends = starts, continues, passed, ends
 
@@ -73,7 +77,7 @@ class Note:
             return value
         if (count := log.counts.get(self, 0)) >= _MOST_READINGS:
             return value
-        kept, latest = value if type(value) in _PLAIN else plain(value), log.latest
+        kept, latest = value if type(value) in _PLAIN else self._keep(value), log.latest
         log.counts[self] = count + (_COST_OF_A_TABLE if type(kept) is Holder and kept.members else 1)
         if self._passed and self._passed in latest:
             latest.pop(self._passed).outcome = True
@@ -92,6 +96,14 @@ def plain(value: Any) -> Any:
     """A text, a number, a pattern, a built-in type or a `Holder`."""
     kind: Any = type(value)  # `isinstance` would wake a lazy object.
     return _keeper(kind)(value)
+
+
+def methods_of(value: Any) -> Holder:
+    """What `getattr` may be asked for: the functions of a module, a class, or an object's class."""
+    kind = type(value)
+    owners = [value] if kind is ModuleType else value.__mro__ if issubclass(kind, type) else kind.__mro__
+    members = (member for owner in reversed(owners) for member in vars(owner).items())
+    return _table(kind, [name for name, one in members if type(one) in _CALLED and not name.startswith("__")])
 
 
 @lru_cache(maxsize=2048)

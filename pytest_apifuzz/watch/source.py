@@ -117,11 +117,13 @@ def _names(node: ast.AST) -> Iterator[str]:
 
 
 def constants_of(tree: ast.AST) -> tuple[set[object], set[object]]:
-    """All texts and numbers that a file spells out, and those of them that it gives a secret's name."""
+    """All texts, numbers and names of functions in a file, and those of them that it gives a secret's name."""
     every, secret = set[object](), set[object]()
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
             every.add(node.value.decode("latin-1") if isinstance(node.value, bytes) else node.value)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            every.add(node.name)
         for name, value in named_values(node):
             if names_a_secret(name):
                 inside = list(ast.walk(value))

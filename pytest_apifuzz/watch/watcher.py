@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from pytest_apifuzz.watch.branches import Hits
 from pytest_apifuzz.watch.effects import Effects
@@ -27,9 +28,11 @@ class Watcher:
         self._hits, self._log, self._effects = Hits(), Log(), Effects(self._source)
         self._lines: dict[str, dict[int, Point]] = {}
         self._events: LineEvents | None = None
-        self._functions: WeakKeyDictionary[FunctionType, Versions] = WeakKeyDictionary()
+        self._functions: defaultdict[Versions, WeakSet[FunctionType]] = defaultdict(WeakSet)
+        self._holders: defaultdict[str, list[Versions]] = defaultdict(list)
+        """By a function's digest: itself, and the functions that it is written in."""
         self._read: set[str] = set()
-        self._spared: set[str] = set()
+        self._spared, self._wanted = frozenset[str](), ""
         self._constants, self._secrets = set[object](), set[object]()
         self._modules: set[str] = set()
         self._module_count, self._searched = 0, dict[bool, object]()
@@ -59,7 +62,7 @@ class Watcher:
                 yield
             finally:
                 self.is_on, self.is_close = before
-                self._spared = set()
+                self._spared, self._wanted = frozenset(), ""
                 self._give_code()
 
     @contextmanager
@@ -68,7 +71,9 @@ class Watcher:
         if self._has_imported():
             self._find_functions()
             self._give_code()
-        inside = Inside(is_close=self.is_close)
+        inside, sparing = Inside(is_close=self.is_close), (self._spared, self._wanted)
+        if is_asked_about:
+            self.spare(frozenset())
         self._hits.points.clear()
         self._counts, self._effects.noted = counts, inside.effects if self.is_close else None
         self._log.open(inside.readings if self.is_close else None, is_of_set_up=not (counts or is_asked_about))
@@ -77,17 +82,18 @@ class Watcher:
         finally:
             self._counts, self._effects.noted = False, None
             self._log.open(None)
+            self.spare(*sparing)
         if counts and (new := self._hits.points - self.reached):
             inside.new = sorted(new, key=lambda point: (point.file, point.line, point.is_statement))
             self.reached |= new
             if not self.is_close:
-                self._give_code({point.file for point in new})
+                self._give_code_to({point.function for point in new})
 
-    def spare(self, functions: set[str]) -> None:
-        """From now on these, and no others, tell only of their branches."""
-        if functions != self._spared:
-            self._spared = set(functions)
-            self._give_code()
+    def spare(self, functions: frozenset[str], wanted: str = "") -> None:
+        """From now on these tell only of their branches, except the `wanted` one. All are given by their digests."""
+        changed = {*(functions ^ self._spared), *({wanted, self._wanted} if wanted != self._wanted else ())}
+        self._spared, self._wanted = functions, wanted
+        self._give_code_to(changed)
 
     def functions(self) -> Iterator[str]:
         """The digest of each."""
@@ -128,7 +134,7 @@ class Watcher:
                 if path not in self._read:
                     self._read_file(path)
                 if path in self.files and (versions := self.files[path].by_code.get(function.__code__)):
-                    self._functions[function] = versions
+                    self._functions[versions].add(function)
                     if function.__code__ == versions.original:  # A debugger may have set events on this very object.
                         versions.original = function.__code__
 
@@ -137,22 +143,32 @@ class Watcher:
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
             self.files[path] = file = WatchedFile(path, self._hits, by_line=self._events is not None)
             self._lines[path] = file.at_line
+            for versions in dict.fromkeys(file.by_code.values()):
+                for function in versions.holds:
+                    self._holders[function].append(versions)
             self._constants |= file.constants
             self._secrets |= file.secrets
 
-    def _give_code(self, files: set[str] | None = None) -> None:
+    def _give_code(self) -> None:
         for file in self.files.values() if self.is_close else ():
             with suppress(SyntaxError, ValueError, RecursionError):
                 file.prepare_close_versions(self._log, self._effects)
-        for function, versions in list(self._functions.items()):
+        for versions in self._functions:
+            self._choose_among(versions)
+
+    def _give_code_to(self, functions: Iterable[str]) -> None:
+        for versions in {holder for function in functions for holder in self._holders.get(function, ())}:
+            self._choose_among(versions)
+
+    def _choose_among(self, versions: Versions) -> None:
+        if self.is_close and (versions.function not in self._spared or self._wanted in versions.holds):
+            code = versions.close
+        else:
+            code = versions.light if self.is_on and not versions.probed <= self.reached else versions.original
+        for function in self._functions.get(versions, ()):
             now = function.__code__
-            if files and now.co_filename not in files:
-                continue
-            needs_light = self.is_on and not versions.probed <= self.reached
-            is_close = self.is_close and versions.function not in self._spared
-            code = versions.close if is_close else versions.light if needs_light else versions.original
             # The test may have patched it.
             if now is not code and now in (versions.light, versions.close, versions.original):
                 function.__code__ = code
-            if self.is_on and self._events:
-                self._events.follow(code)
+        if self.is_on and self._events:
+            self._events.follow(code)

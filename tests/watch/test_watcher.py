@@ -14,6 +14,7 @@ import coverage
 import pytest
 
 from pytest_apifuzz.errors import UsageError
+from pytest_apifuzz.watch.model import Holder
 from pytest_apifuzz.watch.source import Source
 from pytest_apifuzz.watch.watcher import Watcher
 
@@ -158,8 +159,9 @@ def test_threads_tasks_and_closures_are_watched(app, watcher):
 
 def test_each_part_of_a_condition_has_its_values_and_its_outcome(app, watcher):
     seen = inside(watcher, lambda: app.grade(20, [7]))
-    assert [(one.values, one.outcome) for one in seen.readings[:3]] == [
+    assert [(one.values, one.outcome) for one in seen.readings[:4]] == [
         ([20, 90], False),
+        ([Holder("list", (7,), 1)], True),
         ([0, 7], True),
         ([7, 5], False),
     ]

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, unquote
 
+from pytest_apifuzz.engine.server.one_time_codes import redeems_own_code
 from pytest_apifuzz.engine.server.provenance import (
     KeyFinder,
     KeyPlace,
@@ -240,7 +241,7 @@ class SafetyGuard:
     def _to_the_rest(self, case: Case, finder: KeyFinder, foreign: list[str], keyless: bool) -> _Harm | None:
         """For a write whose path ends in no key of the run's own: what it may hit beyond the keys that it has."""
         operation, scope = case.operation, self._scope
-        if searches(operation) or is_item(operation):
+        if searches(operation) or is_item(operation) or redeems_own_code(case):
             return None
         if keyless and case.identity == "throwaway" and scope.is_own_account(operation):
             return None
