@@ -7,6 +7,7 @@ from itertools import islice
 
 from pytest_apifuzz.engine.order import runs_last
 from pytest_apifuzz.engine.probe import Probe
+from pytest_apifuzz.engine.server.provenance import declared
 from pytest_apifuzz.generate.fields import root_fields
 from pytest_apifuzz.generate.variants import validity
 from pytest_apifuzz.guided.looks import Look
@@ -59,7 +60,9 @@ def _writes_near(probe: Probe) -> list[Operation]:
     near += [*memory.routes.beneath(shape(made.operation)), *memory.creates_that_need(made.operation)] if made else []
     near += [op for op in memory.routes.operations if not op.path_names] if _takes_a_code(probe.base) else []
     writes = [op for op in dict.fromkeys(near) if not (only_asks(op) or deletes(op) or runs_last(op))]
-    return sorted(writes, key=lambda op: -common_length(mine, shape(op)))[:_MOST_ASKED]
+    names = declared(probe.operation).keys()
+    writes.sort(key=lambda op: (-common_length(mine, shape(op)), -len(names & declared(op).keys())))
+    return writes[:_MOST_ASKED]
 
 
 def _usual(operation: Operation, probe: Probe) -> Case | None:

@@ -181,11 +181,11 @@ def _origin(place: Input, seen: Any, is_named: bool) -> Origin | None:
     mine, theirs = str(sent).lower(), str(seen).lower()
     if mine.strip() == theirs or (type(seen) is not str and sent == seen):
         return Origin(place)
-    is_chance = (
-        len(theirs) < _SHORTEST_TELLING
-        and not is_named
-        and (isinstance(place.symbol, Unique | Ref) or not theirs.isalnum())
+    # A random name holds a short word now and then, and then a seed would not repeat its requests.
+    shortest = (
+        _SHORTEST_RANDOM if isinstance(place.symbol, Unique | Ref) else _SHORTEST_TELLING * (not theirs.isalnum())
     )
+    is_chance = len(theirs) < min(shortest, len(mine)) and not is_named
     if type(sent) is not str or type(seen) is not str or is_chance or len(mine) != len(sent):
         return None
     if theirs in mine:

@@ -8,6 +8,8 @@ from __future__ import annotations
 import textwrap
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 
 from pytest_apifuzz.engine.plans import Plan, try_plan
 from pytest_apifuzz.engine.probe import Probe
@@ -41,7 +43,9 @@ def check_query_growth(probe: Probe) -> None:
         if query := grows.repeated(sent[longer].exchange, sent[shorter].exchange):
             summary = f"the list runs this query for each item: {_shortened(query.text)}"
             fault = Fault(NAME, summary, shared=query.text, site=query.site)
-            try_plan(Plan(steps, bug_if=Accepted(shorter) & Accepted(longer) & grows), fault, probe)
+            # The creates stay even where the page was full, since a replay may meet an empty list.
+            bug_if = reduce(and_, map(Accepted, steps[_AT_FIRST:]), grows)
+            try_plan(Plan(steps, bug_if=bug_if), fault, probe)
 
 
 def _with_its_own(create: Case, listing: Case) -> Case:

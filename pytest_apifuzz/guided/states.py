@@ -14,7 +14,7 @@ from pytest_apifuzz.guided.progress import Progress
 from pytest_apifuzz.guided.search import Search
 from pytest_apifuzz.knowledge.routes import deletes, only_asks, shape
 from pytest_apifuzz.model.case import Case
-from pytest_apifuzz.model.refs import beneath_parents_of, fingerprint, sent_by
+from pytest_apifuzz.model.refs import beneath_parents_of, fingerprint, refs, sent_by
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.watch.model import Holder, Reading, Test
 
@@ -62,7 +62,7 @@ class StateSearch:
             waiting[:0] = range(known, len(machine.states))
 
     def _explore(self, number: int, actions: list[Case]) -> None:
-        """Where the operation sees nothing new, only the actions that have never worked are tried."""
+        """Where the operation sees nothing new, it tries only what has never worked or names the same somebody."""
         machine, start = self._machine, len(self._search.looks)
         own = self._try(self._plain(self._probe.base), number)
         is_new = not number or bool(own and own.state)
@@ -71,16 +71,25 @@ class StateSearch:
         machine.tried.add((number, None))
         for action in actions:
             key = fingerprint(action)
-            if (number, key) not in machine.tried and (is_new or key not in machine.worked):
+            follows = any(shared_fields(action, earlier) for earlier in machine.states[number][-1:])
+            may_lead_on = follows or (self._is_near(action) and (is_new or key not in machine.worked))
+            if (number, key) not in machine.tried and (may_lead_on or not number):
                 machine.tried.add((number, key))
                 look = self._try(action, number)
                 onward += [look] if look and look.played.succeeded else []
         looks = [look for look in self._search.looks[start:] if look.played.succeeded and (look.is_new or look.state)]
-        for look in dict.fromkeys([*onward, *looks]):
+        for look in sorted(dict.fromkeys([*onward, *looks]), key=lambda look: not look.played.succeeded):
             key = fingerprint(self._plain(look.case))
-            if look in onward or key not in machine.worked:
+            makes_a_code = any(test.kind == "made" for test in look.inside.by_test)
+            if (look in onward or key not in machine.worked) and (makes_a_code or self._is_near(look.case)):
                 self._add_state(look, is_telling=not number or (look.played.succeeded and key not in machine.worked))
             machine.worked |= {key} if look.played.succeeded else set()
+
+    def _is_near(self, action: Case) -> bool:
+        """The other actions are tried only for a code that they may make."""
+        base = self._probe.base
+        is_beside = shape(action.operation)[:1] == shape(base.operation)[:1]
+        return is_beside or any(refs(action)) or bool(shared_fields(base, action))
 
     def _add_state(self, look: Look, *, is_telling: bool) -> None:
         states, series, operation = self._machine.states, (*look.case.after, look.case), look.case.operation

@@ -115,7 +115,7 @@ def test_hard_logic_needs_hypothesis_jsonschema(schema, monkeypatch):
     assert_valid(schema, [*drawn(schema, 8), plausible(schema_of(schema))])
     monkeypatch.setitem(sys.modules, "hypothesis_jsonschema", None)
     with pytest.raises(ImportError):
-        plausible(schema_of(schema))
+        plausible(schema_of(schema | {"title": "not solved before"}))
 
 
 def test_recursion_is_explored_and_ends():

@@ -20,12 +20,17 @@ FAULTS = {
     "POST /enum": '"tier" is "gold-2" and "upgrade" is "platinum-2"',
     "POST /dataclass": '"land" is "norway" and "town" is "tromso"',
     "POST /free-form": '"options.export.layout" is "ledger"',
+    "POST /free-list": '"parcel.contents[*].kind" is "battery"',
+    "POST /loop": '"lines[*]" is "void-"',
+    "POST /dispatch": '"report" is "overdue"',
+    "POST /left-out": '"insurer" is "public-fund"',
     "GET /undocumented": '"X-Render" is "compact"',
     "POST /secret": '"phrase" has the app\'s own `MASTER_PASSWORD.encode()`',
     "GET /environment": '"door" has the app\'s own `os.environ.get(',
     "POST /arithmetic": '"amount" is 123456',
     "POST /remainder": '"serial" is 28316',
     "POST /range": '"weight" is 7313.42',
+    "POST /money": '"price" is 249.5',
     "POST /equations": '"width" is 5117 and "height" is 3883',
     "POST /several": '"colour" is "vermilion" and "size" is 4400 and "tags[*]" is "fragile"',
     "GET /products/{id}/price": '"category" is "clearance-b" and it has been stored',
@@ -34,6 +39,7 @@ FAULTS = {
     "POST /articles/{id}/events": '"action" is "publish"',
     "POST /confirmations": '"code" has the app\'s own `pending[email]`',
     "POST /guests/accept": '"token" has the app\'s own `secrets.token_urlsafe(16)`',
+    "POST /accounts/reset-password": '"token" has the app\'s own `secrets.token_urlsafe(18)`',
 }
 
 

@@ -2,6 +2,7 @@
 
 import hmac
 import itertools
+import math
 import os
 import re
 import secrets
@@ -9,6 +10,7 @@ import uuid
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 
 from flask import Flask, request
@@ -36,7 +38,7 @@ class Service:
         self.app, self.paths, self.mended = Flask(__name__), {}, int(mended)
         self.mails, self.components, self._ids = [], {}, itertools.count(1)
         self.app.log_exception = lambda details: None
-        for add in (one_request, numbers, stored, codes) if parts is None else parts:
+        for add in (one_request, numbers, stored, codes, accounts) if parts is None else parts:
             add(self)
 
     @property
@@ -144,6 +146,35 @@ def one_request(service):
         if isinstance(export, dict) and export.get("layout") == "ledger":
             return {"share": 1 / one}
 
+    @route("POST /free-list", parcel=FREE)
+    def free_list(parcel):
+        contents = parcel.get("contents", [])
+        for item in contents if isinstance(contents, list) else ():
+            if isinstance(item, dict) and item.get("kind") == "battery":
+                return {"share": 1 / one}
+
+    @route("POST /loop", lines={"type": "array"})
+    def loop(lines):
+        for number, line in enumerate(lines):
+            if type(line) is str and line.startswith("void-"):
+                return {"share": number / one}
+
+    class Reports:
+        def report_totals(self):
+            return {}
+
+        def report_overdue(self):
+            return {"share": 1 / one}
+
+    @route("POST /dispatch", report=TEXT)
+    def dispatch(report):
+        return getattr(Reports(), f"report_{report}", dict)()
+
+    @route("POST /left-out", insurer_=TEXT, policy_=TEXT)
+    def left_out(insurer="", policy=None):
+        if insurer == "public-fund":
+            return {"policy": (policy or "" if one else policy).upper()}
+
     @route("GET /undocumented")
     def undocumented():
         if request.headers.get("X-Render") == "compact" and "verbose" in request.args:
@@ -177,6 +208,11 @@ def numbers(service):
     @route("POST /range", weight={"type": "number"})
     def narrow(weight):
         if 7313.42 < weight < 7313.43:
+            return {"share": 1 / one}
+
+    @route("POST /money", price={"type": "number"})
+    def money(price):
+        if math.isfinite(min(abs(price), 10**9)) and Decimal("249.50") < Decimal(str(price)) < Decimal("249.60"):
             return {"share": 1 / one}
 
     @route("POST /equations", width=NUMBER, height=NUMBER)
@@ -290,4 +326,35 @@ def codes(service):
     def accept(token):
         if not invitations.pop(zlib.crc32(token.encode(errors="replace")), None):
             return {"error": "no"}, 400
+        return {"share": 1 / one}
+
+
+def accounts(service):
+    """Both codes come from one function, and only their digests are stored."""
+    route, one, people, tokens = service.route, service.mended, {}, {}
+    service.passwords = people
+
+    def mail_a_token(email, purpose):
+        token = secrets.token_urlsafe(18)
+        tokens[purpose, zlib.crc32(token.encode())] = email
+        service.mails.append(token)
+
+    @route("POST /accounts", status=201, email=TEXT, password=TEXT)
+    def sign_up(email, password):
+        if email in people:
+            return {"error": "taken"}, 409
+        people[email] = password
+        mail_a_token(email, "confirm")
+        return {"id": service.new_id()}
+
+    @route("POST /accounts/forgot-password", email={"type": "string", "examples": ["boss@example.com"]})
+    def forgot(email):
+        if email in people:
+            mail_a_token(email, "reset")
+
+    @route("POST /accounts/reset-password", token=TEXT, password=TEXT)
+    def reset(token, password):
+        if not (email := tokens.pop(("reset", zlib.crc32(token.encode(errors="replace"))), None)):
+            return {"error": "no"}, 400
+        people[email] = password
         return {"share": 1 / one}

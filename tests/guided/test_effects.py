@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, declarative_base, relationship, selectinload
 
 from pytest_apifuzz.formats import native
 from pytest_apifuzz.wire.redaction import Redactor
-from tests.guided.conditions import TEXT, Service
+from tests.guided.conditions import NUMBER, TEXT, Service
 from tests.guided.guiding import guide, replays
 from tests.runners import runner_on
 from tests.servers import serve
@@ -117,7 +117,7 @@ class Comment(Base):
     post_id = sqlalchemy.Column(sqlalchemy.ForeignKey("posts.id"))
 
 
-def blog(*, eager):
+def blog(*, eager, page=None, older=0):
     service, engine = Service(mended=True, parts=()), sqlalchemy.create_engine("sqlite://")
     Base.metadata.create_all(engine)
 
@@ -131,14 +131,18 @@ def blog(*, eager):
     @service.route("GET /posts")
     def listing():
         with Session(engine) as session:
-            posts = session.query(Post).options(*[selectinload(Post.comments)] * eager)
+            posts = session.query(Post).options(*[selectinload(Post.comments)] * eager).limit(page)
             return {"items": [{"id": post.id, "comments": len(post.comments)} for post in posts]}
 
+    with Session(engine) as session:
+        session.add_all(Post() for _ in range(older))
+        session.commit()
     return service
 
 
-def test_a_query_for_each_item_is_shown_with_its_line():
-    (finding,) = guide(blog(eager=False)).findings
+@pytest.mark.parametrize("older", [0, 30])
+def test_a_query_for_each_item_is_shown_with_its_line(older):
+    (finding,) = guide(blog(eager=False, page=20, older=older)).findings
     assert (finding.claim.operation, finding.claim.oracle) == ("GET /posts", "query-growth")
     assert "FROM comments WHERE ? = comments.post_id" in finding.claim.summary
     assert "len(post.comments)" in Path(__file__).read_text().splitlines()[finding.site.line - 1]
@@ -146,5 +150,28 @@ def test_a_query_for_each_item_is_shown_with_its_line():
     assert not replays(finding, blog(eager=True))
 
 
-def test_one_query_for_all_items_is_no_growth():
-    assert guide(blog(eager=True)).found == []
+@pytest.mark.parametrize("older", [0, 30])
+def test_one_query_for_all_items_is_no_growth(older):
+    assert guide(blog(eager=True, page=20, older=older)).found == []
+
+
+def test_a_query_for_each_parent_is_found_although_the_orm_fetches_a_shared_one_once():
+    service, engine = Service(mended=True, parts=()), sqlalchemy.create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+
+    def added(record):
+        with Session(engine) as session:
+            session.add(record)
+            session.commit()
+            return {"id": record.id}
+
+    service.route("POST /posts", status=201, title=TEXT)(lambda title: added(Post()))
+    service.route("POST /comments", status=201, post_id=NUMBER)(lambda post_id: added(Comment(post_id=post_id % 2**31)))
+
+    @service.route("GET /comments")
+    def listing():
+        with Session(engine) as session:
+            posts = {comment.id: session.get(Post, comment.post_id) for comment in session.query(Comment)}
+            return {"items": [{"id": key} for key in posts]}
+
+    assert guide(service, only=["GET /comments"]).found == [("GET /comments", "query-growth")]

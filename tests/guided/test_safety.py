@@ -4,7 +4,7 @@ import secrets
 import pytest
 from flask import request
 
-from tests.guided.conditions import TEXT, Service
+from tests.guided.conditions import TEXT, Service, accounts
 from tests.guided.guiding import guide
 
 
@@ -52,6 +52,35 @@ def test_a_learned_key_is_not_the_runs_own(service):
 
     guide(service)
     assert (accounts["treasury-main"], accounts["9000000000000000000000017"]) == (100, 5)
+
+
+@pytest.mark.parametrize("disposable", [False, True])
+def test_only_the_password_of_an_account_that_the_run_made_is_reset(disposable):
+    service = Service(mended=True, parts=[accounts])
+    service.passwords["boss@example.com"] = "hers"
+    result = guide(service, phases="reach,sweep,fuzz,guided", cases=30, disposable=disposable)
+    resets = [one for one in result.exchanges if one.operation == "POST /accounts/reset-password"]
+    assert 200 in {one.response.status for one in resets}
+    assert min(len(one.request.json["token"]) for one in resets) > 4
+    assert service.passwords["boss@example.com"] == "hers"
+
+
+@pytest.mark.parametrize(
+    ("label", "fields"),
+    [
+        ("POST /me/reset-password", ["password"]),
+        ("POST /me/reset-email", ["email"]),
+        ("POST /me/reset-password", ["token", "password"]),
+        ("POST /passwords/reset-all", ["token", "password"]),
+        ("POST /account/password", ["token", "password"]),
+        ("POST /account/confirm-delete", ["token"]),
+    ],
+)
+def test_a_code_does_not_make_other_writes_safe(service, label, fields):
+    sent = []
+    service.route(label, **dict.fromkeys(fields, TEXT))(lambda **given: sent.append(given))
+    guide(service)
+    assert sent == []
 
 
 def test_a_token_of_somebody_else_is_not_used(service):

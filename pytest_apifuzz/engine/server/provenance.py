@@ -13,6 +13,7 @@ from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, per_operati
 from pytest_apifuzz.knowledge.scope import Scope, says_delete
 from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.lexicon.fields import BOUNDS, NAMING, PARTIES, SELECTING
+from pytest_apifuzz.lexicon.secret_names import secrecy
 from pytest_apifuzz.model.case import Case, Pointer, leaves, spell
 from pytest_apifuzz.model.refs import Ref
 from pytest_apifuzz.scenario.model import Made, Unique
@@ -98,6 +99,7 @@ class KeyFinder:
         self._kinds = [kind for kind in (self._covers, acted_on(operation)) if kind]
         self._key_names = scope.key_names(self._covers) if self._covers else set()
         self._places: dict[str, KeyPlace | None] = {}
+        self._is_about_caller = scope.is_about_caller(operation)
 
     def keys(self, case: Case) -> Iterator[tuple[Pointer, Any, KeyPlace]]:
         for pointer, leaf in leaves(case.values):
@@ -170,7 +172,9 @@ class KeyFinder:
         schema = field.schema.main if field else None
         if schema and ("enum" in schema.flat or "boolean" in schema.types):
             return False
-        name, top = names[-1], declared(operation).get(spell(pointer[:2]))
+        name, top, last = names[-1], declared(operation).get(spell(pointer[:2])), shape(operation)[-1]
+        if self._is_about_caller and not last.endswith("s") and (name[-1] in words(last) or secrecy(name[-1])):
+            return False  # In `POST /me/reset-password`, a random password names nothing. It becomes the caller's.
         if name in self._key_names or any(likeness(name, kind) >= 0.9 for kind in self._kinds):
             return all(not unwrapped(outer) or outer[-1:] == self._covers[-1:] for outer in names[:-1])
         if len(names) > 1 or not (top and top.required):
