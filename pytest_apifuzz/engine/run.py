@@ -120,6 +120,7 @@ class Run:
                     self._health.overlap.keep_to(1)  # lanes would use up each other's
                 if first and not schedule.is_shared:
                     self._reach_pass()
+                    schedule.weigh(self._memory.leads.weights(schedule.selected, env.runner.watcher.open_branches()))
                 self._testing = operation
                 attacked = self._test(operation, env)
                 (self._resources.tidy if env.lasting else self._resources.clear)()
@@ -148,12 +149,11 @@ class Run:
 
     @contextmanager
     def _watching(self, env: Environment) -> Iterator[None]:
-        settings, watcher, leads = self._settings, env.runner.watcher, self._memory.leads
+        settings = self._settings
         if not (env.in_process and "guided" in settings.phases and "guided" in (settings.strategy or ["guided"])):
             yield
             return
-        with watcher.watching(env.runner.transport):
-            self._schedule.favour(leads.changed(self._schedule.selected, watcher.functions()))
+        with env.runner.watcher.watching(env.runner.transport):
             yield
 
     def _reach_pass(self) -> None:

@@ -22,6 +22,9 @@ def fill_in(case: Case, fixed: Sequence[Pointer], send: Callable[[Case], Look | 
     lacking = (field for root in root_fields(case) if root.pointer not in fixed for field in _lacking(root, case))
     values = [(field, marker_for(field, number=n % 30)) for n, field in enumerate(islice(lacking, _MOST_FIELDS))]
     groups = [[(field, value) for field, value in values if value is not ABSENT and field.pointer not in fixed]]
+    holders = {field.pointer[:-1] for field, _ in groups[0] if case.get(field.pointer[:-1]) is ABSENT}
+    if inner := sorted((at for at in holders if at[0] == "body" and at[1:]), key=lambda at: (len(at), repr(at))):
+        send(reduce(lambda new, at: new.set(at, {}), inner, case))  # An object that is there, but has nothing in it.
     for _ in range(_MOST_LOOKS):
         if not (groups and (group := groups.pop(0))):
             return

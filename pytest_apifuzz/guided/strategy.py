@@ -80,6 +80,7 @@ def _start(probe: Probe, search: Search) -> None:
     search.look(with_extras(base, extras(base, memory, probe.prepared)))
     if only_asks(probe.operation):
         search.look(with_made_up_names(base))
+    search.run(Rank.OPENS_A_BRANCH)  # These need no new resources, and the time may be short.
     if made := resource_of(base):
         create = beneath_parents_of(made, memory.recipes.get(made.operation, [made])[-1])
         for fill in True, False:

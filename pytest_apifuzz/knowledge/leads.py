@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from pytest_apifuzz.model.refs import Played, Ref
 from pytest_apifuzz.spec.model import Operation
 
 _MOST_KEPT, _LARGEST_KEPT = 60, 20_000
+_HEAVIEST, _CHANGED_WEIGHT = 6, 4
 
 
 class Undocumented(NamedTuple):
@@ -47,7 +48,6 @@ class Leads:
         self.learned: set[str] = set()
         """The names and values that came from the app's code or data."""
         self._sent: set[int] = set()
-        self._changed: set[Operation] | None = None
 
     def notice(self, played: Played) -> None:
         if inside := played.exchange.inside:
@@ -63,13 +63,15 @@ class Leads:
         """Whether the run made it up. If the app holds it, it has only stored it."""
         return hash(text.strip().casefold()) in self._sent and text not in self.learned
 
-    def changed(self, operations: Iterable[Operation], functions: Iterable[str]) -> set[Operation]:
-        """Those that are new since the last run, or whose document or code has changed. Asked once."""
-        if self._changed is None:
-            present = set(functions) if self.earlier else set()
-            same = {operation for operation, known in self.earlier.items() if known.functions <= present}
-            self._changed = set(operations) - same if same else set()
-        return self._changed
+    def weights(self, operations: Collection[Operation], open_branches: Mapping[str, int]) -> dict[Operation, float]:
+        """An operation gets more time if its code has branches left, or if it has changed since the last run."""
+        left = {op: sum(open_branches.get(one, 0) for one in self.functions.get(op, ())) for op in operations}
+        mean = sum(left.values()) / len(left) or 1
+        same = {operation for operation, known in self.earlier.items() if known.functions <= open_branches.keys()}
+        return {
+            operation: min(1 + count / mean, _HEAVIEST) * (_CHANGED_WEIGHT if same and operation not in same else 1)
+            for operation, count in left.items()
+        }
 
     def is_new_code(self, operation: Operation, function: str) -> bool:
         return operation in self.earlier and function not in self.earlier[operation].functions

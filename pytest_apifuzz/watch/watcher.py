@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -95,9 +95,13 @@ class Watcher:
         self._spared, self._wanted = functions, wanted
         self._give_code_to(changed)
 
-    def functions(self) -> Iterator[str]:
-        """The digest of each."""
-        return (point.function for file in self.files.values() for point in file.points)
+    def open_branches(self) -> Counter[str]:
+        """For the digest of each function, how many of its branches no request has taken."""
+        found = Counter({point.function: 0 for file in self.files.values() for point in file.points})
+        found.update(
+            one.start.function for file in self.files.values() for one in file.branches if one.end not in self.reached
+        )
+        return found
 
     def spells_out(self, value: object) -> bool:
         """Whether the source has this constant, and nowhere calls it a secret."""
