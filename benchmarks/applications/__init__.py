@@ -7,6 +7,13 @@ import sys
 from pathlib import Path
 
 SOURCES = {"kinto": "", "prefect": "server", "label_studio": ""}
+PLUGINS = str(Path(__file__).resolve().parent.parent / "plugins")
+
+
+def counting(application, source, counts):
+    """The environment with which `-p counting` writes what has been run of the source to the file `counts`."""
+    greenlets = "1" if application == "prefect" else ""
+    return {"PYTHONPATH": PLUGINS, "COUNTED_SOURCE": str(source), "COUNTS": counts, "USES_GREENLETS": greenlets}
 
 
 def set_up(application, folder):

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.applications import SOURCES, set_up
+from benchmarks.applications import PLUGINS, SOURCES, counting, set_up
 
 HERE = Path(__file__).resolve().parent
 
@@ -22,12 +22,12 @@ HERE = Path(__file__).resolve().parent
 def pytest(folder, name, *arguments, **environment):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
     with (folder / f"{name}.log").open("w") as log:
-        environment = os.environ | environment | {"PYTHONPATH": str(HERE)}
+        environment = os.environ | environment | {"PYTHONPATH": PLUGINS}
         subprocess.run(command, cwd=folder, env=environment, stdout=log, stderr=log, check=False)
 
 
-def branches(folder, source, name, *arguments, **environment):
-    pytest(folder, name, "-p", "counting", *arguments, COUNTED_SOURCE=str(source), COUNTS=f"{name}.json", **environment)
+def branches(application, folder, source, name, *arguments, **environment):
+    pytest(folder, name, "-p", "counting", *arguments, **counting(application, source, f"{name}.json"), **environment)
     totals = json.loads((folder / f"{name}.json").read_text())["totals"]
     print(f"{name}: {totals['covered_branches']:,} branches, {totals['covered_lines']:,} lines", flush=True)
 
@@ -53,11 +53,11 @@ def main():
     }
     for name, options in runs.items():
         if args.only in (None, name):
-            branches(args.folder, source, name, *options, f"--apifuzz-out={name}")
+            branches(args.application, args.folder, source, name, *options, f"--apifuzz-out={name}")
     if args.schemathesis and args.only in (None, "schemathesis"):
         shutil.copy(HERE / "serve_peer.py", args.folder)
         peer = json.dumps([args.schemathesis, f"--seed={args.seed}", f"--max-time={args.seconds}"])
-        branches(args.folder, source, "schemathesis", "-s", "serve_peer.py", PEER=peer)
+        branches(args.application, args.folder, source, "schemathesis", "-s", "serve_peer.py", PEER=peer)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.applications import SOURCES, set_up
+from benchmarks.applications import SOURCES, counting, set_up
 from benchmarks.mutation.mutants import mutants_of
 
 HERE = Path(__file__).resolve().parent
@@ -45,11 +45,11 @@ def timed(title, folder, *arguments, **environment):
     return passed
 
 
-def sample(folder, source, count, seed):
+def sample(application, folder, source, count, seed):
     """From the lines that the requests of a fuzz run without guidance execute, which is no choice of the baseline's."""
     if not (folder / "lines.json").exists():
-        timed("trace", folder, *FUZZ, "-p", "executed_lines", TRACED_SOURCE=str(source))
-    lines = json.loads((folder / "lines.json").read_text())
+        timed("trace", folder, *FUZZ, "-p", "counting", **counting(application, source, "lines.json"))
+    lines = json.loads((folder / "lines.json").read_text())["lines"]
     every = [mutant for path in sorted(lines) for mutant in mutants_of(Path(path), set(lines[path]))]
     print(f"{len(every):,} possible changes on {sum(map(len, lines.values())):,} lines", flush=True)
     return random.Random(seed).sample(every, count)
@@ -78,7 +78,7 @@ def main():
     args = parser.parse_args()
     folder = args.folder
     source = set_up(args.application, folder)
-    mutants = sample(folder, source, args.count, args.seed)
+    mutants = sample(args.application, folder, source, args.count, args.seed)
     if not (folder / "baseline").exists():
         timed("record", folder, *CHECK, "--apifuzz-record", f"--apifuzz-source={source}")
     if not timed("check", folder, *CHECK):
