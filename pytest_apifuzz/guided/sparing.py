@@ -21,5 +21,8 @@ class Sparing:
     def note(self, operation: Operation, inside: Inside) -> None:
         for function, count in Counter(reading.test.at.function for reading in inside.readings).items():
             self._users[function].add(operation)
-            if function not in self.functions and (count >= _BUSY or len(self._users[function]) >= _SHARED):
+            if function not in self.functions and (count >= _BUSY or self.is_shared(function)):
                 self.functions |= {function}
+
+    def is_shared(self, function: str) -> bool:
+        return len(self._users[function]) >= _SHARED

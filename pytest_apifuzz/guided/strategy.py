@@ -63,7 +63,9 @@ def _go_further(probe: Probe, search: Search, progress: Progress, known: list[Ca
     for case in known:
         search.look(case)
     search.run()
-    if not probe.reached or any(progress.is_open(test) for look in search.kept for test in look.inside.by_test):
+    # A series of actions costs many requests, and the operations before this one have tried it on shared code.
+    tests = (test for look in search.kept for test in look.inside.by_test if progress.is_open(test))
+    if not probe.reached or any(not progress.sparing.is_shared(test.at.function) for test in tests):
         StateSearch(probe, search, progress).run()
     _vary(probe, search, known)
 
