@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import NamedTuple
 
 from pytest_apifuzz.guided.learning import Learner
 from pytest_apifuzz.guided.sparing import Sparing
 from pytest_apifuzz.knowledge.memory import Memory
-from pytest_apifuzz.spec.model import Operation
 from pytest_apifuzz.watch.model import Inside, Test
 from pytest_apifuzz.watch.watcher import Watcher
 
@@ -30,7 +29,6 @@ class Progress:
         self.learner, self.sparing = Learner(watcher, memory), Sparing()
         self._outcomes: set[tuple[Test, bool | None]] = set()
         self._in_vain: Counter[object] = Counter()
-        self._in_vain_for = defaultdict[Test, set[Operation]](set)
         self.known = 0
         """Grows with each new outcome and branch."""
 
@@ -44,15 +42,12 @@ class Progress:
     def is_news(self, inside: Inside) -> bool:
         return bool(inside.new) or not inside.outcomes <= self._outcomes
 
-    def note_failure(self, key: TaskKey, operation: Operation) -> None:
-        if key.test:
-            self._in_vain[key.test, key.aim] += 1
-            self._in_vain_for[key.test].add(operation)
+    def note_failure(self, key: TaskKey) -> None:
+        self._in_vain[key.test, key.aim] += bool(key.test)
 
     def is_worth_trying(self, key: TaskKey) -> bool:
-        test = key.test
-        is_moot = test and not self.is_open(test) and (test.kind == "truth" or len(self._in_vain_for[test]) > _PATIENCE)
-        return not is_moot and self._in_vain[test, key.aim] < _PATIENCE
+        is_moot = key.test and key.test.kind == "truth" and not self.is_open(key.test)
+        return not is_moot and self._in_vain[key.test, key.aim] < _PATIENCE
 
     def is_open(self, test: Test) -> bool:
         """Whether it has come out only one way so far."""

@@ -72,7 +72,7 @@ class Search:
                 known = progress.known
                 task.do()
                 if progress.known == known:
-                    progress.note_failure(key, self._probe.operation)
+                    progress.note_failure(key)
 
     def start_again_from(self, look: Look, state: int) -> None:
         """In a new state, what was tried before may lead elsewhere."""

@@ -105,7 +105,8 @@ class Tasks:
             return
         if direct := direct_variables(look, reading):
             if test.kind == "<" or direct[0].kind != "value":  # Otherwise the other side is simply put in its place.
-                yield Task(rank, TaskKey(test, (number, direct[0].key), (), _setting(look)), tip)
+                limits = [one for one in values if one != direct[0].value and self._progress.learner.is_constant(one)]
+                yield Task(rank, TaskKey(test, (number, *limits), direct[0].key, _setting(look)), tip)
         elif self._progress.is_open(test) and not number:
             yield Task(Rank.GUESS, TaskKey(test, "any input", (), _setting(look)), tip)
 

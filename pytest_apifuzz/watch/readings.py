@@ -99,11 +99,13 @@ def plain(value: Any) -> Any:
 
 
 def methods_of(value: Any) -> Holder:
-    """What `getattr` may be asked for: the functions of a module, a class, or an object's class."""
+    """What `getattr` may be asked for: the functions of a module or class, without those that it has from a library."""
     kind = type(value)
     owners = [value] if kind is ModuleType else value.__mro__ if issubclass(kind, type) else kind.__mro__
-    members = (member for owner in reversed(owners) for member in vars(owner).items())
-    return _table(kind, [name for name, one in members if type(one) in _CALLED and not name.startswith("__")])
+    package = str(vars(owners[0]).get("__name__" if kind is ModuleType else "__module__")).partition(".")[0]
+    members = {name: one for owner in reversed(owners) for name, one in vars(owner).items() if type(one) in _CALLED}
+    own = (name for name, one in members.items() if str(one.__module__).partition(".")[0] == package)
+    return _table(kind, [name for name in own if not name.startswith("__")])
 
 
 @lru_cache(maxsize=2048)

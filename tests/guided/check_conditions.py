@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from tests.guided.conditions import Service
+from tests.guided.conditions import TEXT, Service
 from tests.guided.guiding import guide, replays
 
 MOST_REQUESTS = 1000
@@ -64,6 +64,23 @@ def test_a_code_that_an_earlier_test_left_is_made_anew_by_the_replay():
     (finding,) = guide(Service(mended=False), only=["POST /alerts/subscribe", "POST /alerts/confirm"]).findings
     assert [one.operation.partition("/alerts/")[2] for one in finding.exchanges] == ["subscribe", "confirm", "confirm"]
     assert replays(finding, Service(mended=False))
+
+
+def test_a_helper_that_many_operations_share_is_passed_for_each_of_them():
+    service = Service(mended=True, parts=())
+
+    def one_of(value, allowed):
+        return value if value in allowed else None
+
+    def add(name, allowed):
+        @service.route(f"POST /{name}", mode=TEXT)
+        def handle(mode):
+            return {"share": 1 / allowed[mode]} if one_of(mode, allowed) else ({"error": "no"}, 400)
+
+    for name in "apples", "beans", "cherries", "dates", "endives", "figs", "grapes":
+        add(name, {"fresh": 1, "frozen": 1})
+    add("olives", {"fresh": 1, "pickled": 0})
+    assert guide(service).found == [("POST /olives", "server-error")]
 
 
 def test_the_twin_gives_no_finding():

@@ -15,6 +15,7 @@ import pytest
 
 from pytest_apifuzz.errors import UsageError
 from pytest_apifuzz.watch.model import Holder
+from pytest_apifuzz.watch.readings import methods_of
 from pytest_apifuzz.watch.source import Source
 from pytest_apifuzz.watch.watcher import Watcher
 
@@ -306,3 +307,32 @@ def test_by_default_the_source_is_neither_installed_nor_a_test(tmp_path, monkeyp
 def test_a_source_that_does_not_exist_is_an_error():
     with pytest.raises(UsageError, match="there is no shopp"):
         Source([Path("shopp")])
+
+
+def test_getattr_is_offered_only_the_apps_own_methods():
+    class Jobs(threading.Thread):
+        def on_start(self): ...
+
+        @staticmethod
+        def on_stop(): ...
+
+        @property
+        def lazy(self):
+            raise AssertionError
+
+    assert methods_of(Jobs()).members == methods_of(Jobs).members == ("on_start", "on_stop")
+
+
+def test_a_spared_function_tells_its_values_only_when_it_is_wanted_or_asked_about(app, watcher):
+    with watcher.watching(None, closely=True):
+
+        def readings(**options):
+            with watcher.request(counts=True, **options) as seen:
+                app.grade(91)
+            return seen.readings
+
+        function = readings()[0].test.at.function
+        watcher.spare(frozenset([function]))
+        assert (len(readings()), len(readings(is_asked_about=True)), len(readings())) == (0, 1, 0)
+        watcher.spare(frozenset([function]), function)
+        assert len(readings()) == 1
