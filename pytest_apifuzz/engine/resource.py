@@ -43,7 +43,7 @@ class Resource:
     """Each call gives a new step, which is sent only as part of a plan or by `send`. Any may raise `Unavailable`."""
 
     def __init__(self, probe: Probe, made: Case | None, request: Case, fullest: Case, role: Role) -> None:
-        self._probe, self._memory, self._made = probe, probe.memory, made
+        self._probe, self._test, self._memory, self._made = probe, probe.test, probe.memory, made
         self._request, self._fullest = request, fullest
         self.operation, self.role = request.operation, role
         runner = probe.runner
@@ -127,7 +127,7 @@ class Resource:
 
     def refusals(self) -> list[tuple[Pointer, Case]]:
         """The writes that this test saw refused, each with its changed place. Each kind comes once before any twice."""
-        ranked = [pair for kind in self._probe.test.refused.values() for pair in enumerate(kind.items())]
+        ranked = [pair for kind in self._test.refused.values() for pair in enumerate(kind.items())]
         return [refusal for _, refusal in sorted(ranked, key=lambda pair: pair[0])]
 
     def refused_creates(self) -> list[Case]:
@@ -295,7 +295,7 @@ class Resource:
 
     def send(self, *steps: Case, counts: bool = True) -> dict[Case, Played]:
         """Send steps now, on unchanged resources. Gives the answer to each, and to what they needed."""
-        if self._probe.test.time.is_up:
+        if self._test.time.is_up:
             raise Unavailable
         self._probe.tidy()
         played = _given((self._probe.play if counts else self._probe.prepare)(sequence_of(steps)))

@@ -119,7 +119,7 @@ class Run:
                 ):
                     self._health.overlap.keep_to(1)  # lanes would use up each other's
                 if first and not schedule.is_shared:
-                    self._reach_pass()
+                    self._reach_pass(env.runner.transport.base)
                     schedule.weigh(self._memory.leads.weights(schedule.selected, env.runner.watcher.open_branches()))
                 self._testing = operation
                 attacked = self._test(operation, env)
@@ -156,7 +156,7 @@ class Run:
         with env.runner.watcher.watching(env.runner.transport):
             yield
 
-    def _reach_pass(self) -> None:
+    def _reach_pass(self, address: str) -> None:
         """A blocked operation gets another try, with more effort, once the others have had theirs."""
         schedule, reached = self._schedule, self._health.reached
         hurried = schedule.even_share().hurried
@@ -174,7 +174,7 @@ class Run:
                 if hurried:  # these take one request now, but new prerequisites later
                     self._pursue(operation, schedule.even_share(), self._investigator.confirmer.is_better_now)
         if not reached and (cause := self._log.common_hang_up()):
-            raise RunStopped(f"no operation got an answer from {self._sender.runner.transport.base}: {cause}")
+            raise RunStopped(f"no operation got an answer from {address}: {cause}")
         for wanted in (_is_crash, lambda candidate: True):
             for operation in schedule.selected if hurried else ():
                 self._pursue(operation, schedule.even_share(), wanted)

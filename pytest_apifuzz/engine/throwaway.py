@@ -20,14 +20,14 @@ from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.routes import destroys, shape
 from pytest_apifuzz.knowledge.scope import caller_prefix, ends_session
 from pytest_apifuzz.lexicon import plain_words, words
+from pytest_apifuzz.lexicon.fields import PASSWORD, USER_NAME
 from pytest_apifuzz.lexicon.paths import CALLER, LOGGING_IN, LOGGING_IN_BY_PASSWORD, SIGNING_UP
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played, Ref, Selector, sent_by, unique_places
 from pytest_apifuzz.spec.model import Operation
 
-_PASSWORD, _USER_NAME = "password|passwd|pwd", "user|username|user_name|login|email|identifier|identity"
 _TOKEN = "access_token|access|token|jwt|key"
-_IDENTIFYING = f"id|uuid|sub|name|{_USER_NAME}"
+_IDENTIFYING = f"id|uuid|sub|name|{USER_NAME}"
 _MOST = 2
 
 
@@ -99,21 +99,21 @@ class Throwaways:
         for operation in self._posts(lambda said: bool(said & SIGNING_UP) and not said & LOGGING_IN - SIGNING_UP):
             if self._reach(operation):
                 signup = self._memory.recipes[operation][0].copy()
-                for field in _named(signup, _PASSWORD):
+                for field in _named(signup, PASSWORD):
                     if signup.get(field.pointer) is ABSENT:
                         signup = field.put(signup, plausible(field.schema, field.name, field.place))
                 yield signup
 
     def _credentials(self, signup: Case) -> Iterator[tuple[str, Ref]]:
         """Each way in which what a login gives may be presented."""
-        passwords = _named(signup, _PASSWORD)[:1]
-        names = [place for place in unique_places(signup) if ends_in(str(place[-1]), _USER_NAME)]
+        passwords = _named(signup, PASSWORD)[:1]
+        names = [place for place in unique_places(signup) if ends_in(str(place[-1]), USER_NAME)]
         for operation in self._posts(lambda said: bool(said & (LOGGING_IN | LOGGING_IN_BY_PASSWORD) - SIGNING_UP)):
             for name in names[:_MOST]:
                 login = plausible_case(operation, providers=self._memory.providers).sent_as("anonymous")
-                for field in _named(login, _PASSWORD)[:1] if passwords else ():
+                for field in _named(login, PASSWORD)[:1] if passwords else ():
                     login = field.put(login, sent_by(signup, passwords[0].pointer))
-                for rank, field in enumerate(_named(login, _USER_NAME)):
+                for rank, field in enumerate(_named(login, USER_NAME)):
                     if field.required or not rank:
                         login = field.put(login, replace(sent_by(signup, _namesake(field, names, name)), ours=True))
                 if (played := self._send(login)) and played.succeeded:
@@ -137,7 +137,7 @@ class Throwaways:
             said = plain_words(shape(operation)[-1])
             if operation.method == "POST" and not (operation.path_names or destroys(operation)):
                 with suppress(DocumentDefect):
-                    if is_wanted({*said, "".join(said)}) and _named(plausible_case(operation), _PASSWORD):
+                    if is_wanted({*said, "".join(said)}) and _named(plausible_case(operation), PASSWORD):
                         found.append(operation)
         return found[:_MOST]
 

@@ -100,10 +100,7 @@ class ValueProposer(Proposer):
 
     def _added(self, mine: int, seen: Holder, members: Sequence[Any]) -> Iterator[Proposal]:
         """The list or the object that the app looks in, with these members too."""
-        places = [origin.input for origin in self.origins(mine, seen)]
-        if seen.size == 0 and seen.is_mapping and not places:
-            places = [one for one in self.look.inputs if one.value == {}][:2]
-        for place in places:
+        for place in self._places(mine, seen, may_guess=seen.size == 0 and seen.is_mapping):
             is_unsent = place.value is ABSENT and isinstance(place.pointer[-1], str)
             is_object = seen.is_mapping and (is_unsent or isinstance(place.symbol, dict))
             if is_object and type(key := members[0]) is str and self.learner.is_constant(key):
@@ -113,6 +110,13 @@ class ValueProposer(Proposer):
             if is_list and all(self.learner.is_fit_as_item(member, self.test, place) for member in members):
                 self.learner.remember(place, *members)
                 yield Proposal(repr(members), ((place, [*(() if is_unsent else place.symbol), *members]),))
+
+    def _places(self, mine: int, seen: Any, *, may_guess: bool) -> list[Input]:
+        """An empty list or object has nothing to be recognised by, so any empty input may be the one."""
+        places = [origin.input for origin in self.origins(mine, seen)]
+        if may_guess and not places:
+            return [one for one in self.look.inputs if one.value == ({} if seen.is_mapping else [])][:2]
+        return places
 
     def _entry(self, holder: Input, key: str) -> Edit:
         pointer = (*holder.pointer, key)
@@ -133,10 +137,7 @@ class ValueProposer(Proposer):
     def _with_an_item(self, seen: Any) -> Iterator[Proposal]:
         """A loop has met nothing to go through, or a text in place of a list."""
         is_empty = isinstance(seen, Holder) and seen.size == 0
-        places = [origin.input for origin in self.origins(0, seen)] if is_empty or type(seen) is str else []
-        if is_empty and not places:
-            places = [one for one in self.look.inputs if one.value == ({} if seen.is_mapping else [])][:2]
-        for place in places:
+        for place in self._places(0, seen, may_guess=is_empty) if is_empty or type(seen) is str else ():
             word, field = word_for(place.pointer), place.field
             options = [{word: word}] if is_empty and seen.is_mapping else [[word], [{word: word}]]
             options[:0] = [marker_for(field, place.value)] if field and is_empty else []

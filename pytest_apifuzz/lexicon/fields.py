@@ -9,6 +9,8 @@ PROSE = vocabulary(
     "bio biography remark address street city company phone"
 )
 NAMES = phrases("name title")
+PASSWORD, USER_NAME = "password|passwd|pwd", "user|username|user_name|login|email|identifier|identity"
+"""Patterns for the end of a name."""
 NOT_EDITED = (KEYS | VERSIONS | vocabulary("password secret")) - PROSE
 SET_BY_SERVER = vocabulary(
     "status state type kind role admin owner creator created currency balance format version email verified default "

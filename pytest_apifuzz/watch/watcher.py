@@ -82,7 +82,8 @@ class Watcher:
         finally:
             self._counts, self._effects.noted = False, None
             self._log.open(None)
-            self.spare(*sparing)
+            if is_asked_about:
+                self.spare(*sparing)
         if counts and (new := self._hits.points - self.reached):
             inside.new = sorted(new, key=lambda point: (point.file, point.line, point.is_statement))
             self.reached |= new

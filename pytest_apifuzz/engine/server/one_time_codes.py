@@ -9,11 +9,12 @@ from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.routes import deletes, destroys, only_asks, shape
 from pytest_apifuzz.knowledge.scope import says_everything
 from pytest_apifuzz.lexicon import plain_words
+from pytest_apifuzz.lexicon.fields import PASSWORD, USER_NAME
 from pytest_apifuzz.lexicon.paths import CALLER, SAYS_REDEEM
 from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry
 
-_CODE, _SOMEBODY = "token|code|otp", "id|uid|uuid|user|username|user_name|login|email|phone|identifier|account"
+_CODE, _SOMEBODY = "token|code|otp", f"id|uid|uuid|phone|account|{USER_NAME}"
 
 
 def with_random_code(case: Case) -> Case:
@@ -35,13 +36,14 @@ def redeems_own_code(case: Case) -> bool:
 
 
 def _code_field(case: Case) -> Field | None:
-    operation, said = case.operation, plain_words("/".join(shape(case.operation)))
+    operation = case.operation
     if operation.method != "POST" or operation.secured or operation.path_names or says_everything(operation):
         return None
+    said = plain_words("/".join(shape(operation)))
     if not (CALLER.isdisjoint(said) and any(map(SAYS_REDEEM.match, said))):
         return None
     outermost = [field for field in fields_of(case) if len(field.pointer) == 2 and field.required]
-    if deletes(operation) or (destroys(operation) and not any(ends_in(one.name, "password") for one in outermost)):
+    if deletes(operation) or (destroys(operation) and not any(ends_in(one.name, PASSWORD) for one in outermost)):
         return None  # Only a reset that takes a password is known to be about one account.
     return next((field for field in outermost if ends_in(field.name, _CODE)), None)
 
