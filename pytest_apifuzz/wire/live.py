@@ -5,7 +5,6 @@ No redirects, retries, cookies, `.netrc` or proxies from the environment, and no
 
 from __future__ import annotations
 
-import email
 import http.client
 import io
 import re
@@ -28,6 +27,8 @@ from pytest_apifuzz.wire.tls import NetworkChannel
 from pytest_apifuzz.wire.tls import tls_options as tls_options
 
 _INTERIM = re.compile(rb"HTTP/\S+ +1(?!01)\d\d")
+_HEADER = re.compile(r"^([!-9;-~]+):[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
+"""With its continuation lines. The `email` package would take a twentieth of a run's CPU, and stop at a broken line."""
 _FRAMING = ("Content-Length", "Transfer-Encoding", "Connection", "Keep-Alive", "Proxy-Connection")
 _LONGEST_LINE = 2**16
 _LARGEST_HEAD = 2**20
@@ -72,7 +73,10 @@ def _read_headers(stream: io.BufferedReader) -> http.client.HTTPMessage:
             raise http.client.HTTPException("the headers are too long")
     if not line and block.count(b"\n") > 100:  # A few may end with the connection, as http.client allows.
         raise http.client.HTTPException("the headers do not end")
-    return email.message_from_string(block.decode("latin-1"), http.client.HTTPMessage)
+    headers = http.client.HTTPMessage()
+    for name, value in _HEADER.findall(block.decode("latin-1")):
+        headers.set_raw(name, value.rstrip("\r"))
+    return headers
 
 
 class _ExactAdapter(HTTPAdapter):
@@ -153,6 +157,19 @@ class _ExactAdapter(HTTPAdapter):
 
         class ExactConnection(connection_class):  # type: ignore[misc]
             response_class = TimedResponse
+            _unsent: list[bytes] | None = None
+
+            def request(self, *args: Any, **kwargs: Any) -> None:
+                """Head and body go in one write. Each write wakes the server, and that costs much CPU."""
+                pieces = self._unsent = []
+                try:
+                    super().request(*args, **kwargs)
+                finally:
+                    self._unsent = None
+                self.send(b"".join(pieces))
+
+            def send(self, data: bytes) -> None:
+                (super().send if self._unsent is None else self._unsent.append)(data)
 
             def connect(self) -> None:
                 adapter.connected = adapter.connecting = True

@@ -120,6 +120,13 @@ def test_headers_without_end_are_cut_off():
         assert "headers are too long" in runner.send(GET).response.note
 
 
+def test_a_broken_header_line_hides_no_later_one_and_a_folded_one_is_whole():
+    head = b"HTTP/1.1 200 OK\r\nA: one\r\n two\r\nno colon\r\nB:\r\nContent-Length:2\r\n\r\nok"
+    with answering(lambda peer: peer.sendall(head)) as runner:
+        response = runner.send(GET).response
+    assert (response.header("A").split(), response.header("B"), response.body) == (["one", "two"], "", b"ok")
+
+
 def test_early_hints_are_not_the_answer():
     with answering(lambda peer: peer.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK)) as runner:
         assert runner.send(GET).response.body == b"ok"
