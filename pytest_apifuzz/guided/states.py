@@ -18,7 +18,7 @@ from pytest_apifuzz.model.refs import beneath_parents_of, fingerprint, refs, sen
 from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.watch.model import Holder, Reading, Test
 
-_MOST_STATES, _LONGEST_SERIES, _MOST_VALUES, _NEAR = 60, 12, 12, 10
+_MOST_STATES, _LONGEST_SERIES, _MOST_VALUES, _NEAR, _PATIENCE = 60, 12, 12, 10, 3
 _WORD = re.compile(r"[A-Za-z_ -]{1,30}")
 
 
@@ -35,14 +35,17 @@ class _Machine:
     """The actions that have succeeded in some state."""
     dull: set[int] = field(default_factory=set)
     """The states in which nothing new was seen. Other operations are not tried there."""
+    values: defaultdict[Test, set[object]] = field(default_factory=lambda: defaultdict(set))
+    """What each test has met that may be a state."""
+    in_vain: int = 0
+    """How many operations in a row have searched its states, and seen nothing new."""
 
 
 class StateSearch:
     def __init__(self, probe: Probe, search: Search, progress: Progress) -> None:
         self._probe, self._search, self._progress = probe, search, progress
-        self._since = 0
-        """The number of the last look that led on."""
-        self._values: defaultdict[Test, set[object]] = defaultdict(set)
+        self._start = self._since = len(search.looks)
+        """The numbers of its first look, and of the last that led on."""
         made = resource_of(probe.base)
         fullest = made and beneath_parents_of(made, probe.memory.recipes.get(made.operation, [made])[-1]).copy()
         key = "machine", made.operation if made else shape(probe.operation)[:1]
@@ -55,11 +58,16 @@ class StateSearch:
             self._meets_new_value(look)
         actions = [self._plain(action) for action in actions_for(self._probe, search.kept)]
         waiting = [number for number in range(len(machine.states)) if number not in machine.dull] if actions else []
-        self._since = len(search.looks)
-        while waiting and not (self._probe.exhausted or search.is_stuck(self._since)):
+        before = self._progress.known
+        while waiting and not (self._gives_up() or search.is_stuck(self._since)):
             known = len(machine.states)
             self._explore(waiting.pop(0), actions)
             waiting[:0] = range(known, len(machine.states))
+        machine.in_vain = 0 if self._progress.known > before else machine.in_vain + 1
+
+    def _gives_up(self) -> bool:
+        """A resource with many writes has states without end, even if no condition tells them apart."""
+        return self._probe.exhausted or self._search.is_stuck(self._start, max(_PATIENCE - self._machine.in_vain, 1))
 
     def _explore(self, number: int, actions: list[Case]) -> None:
         """Where the operation sees nothing new, it tries only what has never worked or names the same somebody."""
@@ -73,7 +81,7 @@ class StateSearch:
             key = fingerprint(action)
             follows = any(shared_fields(action, earlier) for earlier in machine.states[number][-1:])
             may_lead_on = follows or (self._is_near(action) and (is_new or key not in machine.worked))
-            if (number, key) not in machine.tried and (may_lead_on or not number):
+            if (number, key) not in machine.tried and (may_lead_on or not number) and not self._gives_up():
                 machine.tried.add((number, key))
                 look = self._try(action, number)
                 onward += [look] if look and look.played.succeeded else []
@@ -124,11 +132,11 @@ class StateSearch:
     def _meets_new_value(self, look: Look) -> bool:
         sent, is_new = look.played.exchange.request.text + look.played.exchange.request.target, False
         for test, (reading, *_) in look.inside.by_test.items():
-            seen = self._values[test]
+            seen = self._machine.values[test]
             if (test.kind in ("in", "key") or self._progress.is_open(test)) and len(seen) < _MOST_VALUES:
                 found = {value for value in _states_in(reading) if isinstance(value, int) or value not in sent} - seen
                 found = {value for value in found if not self._progress.learner.is_stored(value)}
-                is_new, self._values[test] = is_new or bool(found), seen | found
+                is_new, self._machine.values[test] = is_new or bool(found), seen | found
         return is_new
 
 
