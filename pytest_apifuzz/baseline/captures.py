@@ -35,10 +35,9 @@ class Captures:
 
     def notice(self, played: Played) -> None:
         origin, status = played.exchange.origin, played.response.status
-        size = len(played.exchange.request.body) + len(played.exchange.request.target)
         if origin in _CHECKS and played.case.get(("header", NO_CACHE[0])) is ABSENT:
             self._sequences.setdefault(played.exchange.sequence, []).append(played)
-        elif origin in ("examples", "sweep") and 300 <= status < 500 and size < _LONGEST_BODY:
+        elif origin in ("examples", "sweep") and 300 <= status < 500 and _size(played) < _LONGEST_BODY:
             self._refusals.setdefault(_kind_of_refusal(played), played)
 
     def new_ones(self, base: Case, shown: Sequence[Chain]) -> Iterator[tuple[str, Chain]]:
@@ -100,8 +99,13 @@ def differences_in(case: Case, recipes: Mapping[Operation, Sequence[Case]]) -> s
 
 
 def is_repeatable(played: Played) -> bool:
-    is_small = len(played.exchange.request.body) + len(played.exchange.request.target) < 2 * _LONGEST_BODY
+    is_small = _size(played) < 2 * _LONGEST_BODY
     return is_small and not any(_is_of_this_run(one) or _follows_a_page(one) for one in played.chain())
+
+
+def _size(played: Played) -> int:
+    request = played.exchange.request
+    return len(request.body) + len(request.target) + sum(len(value) for _, value in request.headers)
 
 
 def _shown(leaf: object) -> str:

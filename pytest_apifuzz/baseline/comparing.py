@@ -51,13 +51,21 @@ def differences(run: ScenarioRun, sizes: PageSizes, settings: Settings, *, is_sh
                 difference
                 for difference in comparison.of(one.answer, labels, settings)
                 if (difference.kind in ("header", "media type") or not ignored.match(json_path(difference.at)))
-                and not {*map(str, difference.at)} & {*one.answer.get("ignore", ())}
+                and not _may_be_a_mend(difference, one.answer)
             )
     if run.lacking and not any(difference.kind in ("gone", "status") for difference in found):
         found += _unsaved(run, run.lacking)
     if scenario.steps[0].answer.get("borrowed", run.borrowed) != run.borrowed:
         return [one for one in found if one.kind not in ABOUT_DATA and one.after not in (404, 409)]
     return found
+
+
+def _may_be_a_mend(difference: Difference, expected: Mapping[str, Any]) -> bool:
+    names = [key for key in difference.at if isinstance(key, str)]
+    is_retyped = difference.kind in ("type", "gone") or None in (difference.before, difference.after)
+    return bool(
+        {*names} & {*expected.get("ignore", ())} or (is_retyped and {*names[-1:]} & {*expected.get("mistyped", ())})
+    )
 
 
 def _unsaved(run: ScenarioRun, variable: str) -> Iterator[Difference]:

@@ -20,9 +20,10 @@ from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.engine.resource import Resource
 from pytest_apifuzz.errors import DocumentDefect
 from pytest_apifuzz.generate.fields import Field, apply, label_of
+from pytest_apifuzz.guided.markers import marked
 from pytest_apifuzz.knowledge.addressing import subject
 from pytest_apifuzz.knowledge.routes import only_asks, shape
-from pytest_apifuzz.knowledge.variations import preludes, referring_to
+from pytest_apifuzz.knowledge.variations import preludes, referring_to, repeated
 from pytest_apifuzz.model.case import ABSENT, Case, Change
 from pytest_apifuzz.model.refs import Played, ancestry, refs, substitute, unique_places
 from pytest_apifuzz.scenario.model import Identity
@@ -83,6 +84,7 @@ class _Exploration:
         self._states(full, base)
         self._as_clients_do(full, base)
         self._with_dependants(full, base)
+        self._beside_a_namesake(base)
         self._on_items_nearby(plain, base)
         self._variants(full, base)
         if listing:
@@ -183,6 +185,22 @@ class _Exploration:
                     reads = some(partial(resource.read, dependant)) if self._writes else []
                     steps = [replace(base, after=(*base.after, dependant)), *reads]
                     self._collector.send(f"after {maker.label}", steps)
+
+    def _beside_a_namesake(self, base: Case) -> None:
+        """Where two things may have one name, a read by that name must choose, also after one was deleted."""
+        played, made = self._collector.tried(base), subject(base)
+        if self._writes or not (played and made):
+            return
+        names = [played.needs[made].sent.get(at) for at in unique_places(made)]
+        twin = marked(repeated(made), self._probe.fixed_places(made))
+        is_by_name = any(played.sent.get(at) in names for at, _ in refs(base))
+        if is_by_name and made.operation.method == "POST" and self._collector.accepts(twin):
+            both = replace(base, after=(*base.after, twin))
+            self._collector.send("two have the same name", [both])
+            for which, create in ("newer", twin), ("older", made):
+                if deletion := self._probe.memory.deletion(create):
+                    later = replace(both, after=(*both.after, deletion))
+                    self._collector.send(f"the {which} of two with the same name was deleted", [later])
 
     def _as_clients_do(self, resource: Resource, base: Case) -> None:
         """Other media types, and requests that use what a read has just given: its ETag, or its whole body."""

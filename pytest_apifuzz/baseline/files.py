@@ -89,6 +89,7 @@ def _answer(answer: dict[str, Any]) -> dict[str, Any]:
         "borrowed": str,
         "headers": dict,
         "ignore": list,
+        "mistyped": list,
         "ordered": bool,
         "json": object,
     }

@@ -41,6 +41,7 @@ def learn(
     for number, one in enumerate(scenario.steps, len(scenario.setup)):
         loosener.go_to(number)
         answer = _Answer(runs, number, loosener, sizes, description).expected(redactor, volatile)
+        answer |= {"mistyped": one.answer["mistyped"]} if "mistyped" in one.answer else {}
         steps.append(ignoring(replace(one, answer=answer), *one.answer.get("ignore", ())))
     if borrowed := runs[0].borrowed:
         is_same = all(run.borrowed == borrowed for run in runs)

@@ -107,7 +107,7 @@ def _shows_more(new: RecordedScenario, old: RecordedScenario) -> bool:
     """It has another step or input, or a bug has come or gone."""
 
     def ignored(scenario: RecordedScenario) -> list[object]:
-        return [one.answer.get("ignore") for one in scenario.steps]
+        return [(one.answer.get("ignore"), one.answer.get("mistyped")) for one in scenario.steps]
 
     def names(scenario: RecordedScenario) -> set[object]:
         inputs = {(one.operation, name) for one in scenario.steps for name in one.input_names}

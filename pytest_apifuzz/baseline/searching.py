@@ -23,6 +23,7 @@ from pytest_apifuzz.model.refs import refs, substitute
 from pytest_apifuzz.scenario.model import Unique
 
 _PAGED_ITEMS, _MOST_ITEMS, _LONGEST_DEFAULT_PAGE, _MOST_SEARCHES = 5, 26, 50, 40
+_MOST_AFTER_A_DELETE = 6
 _WORD = "Zyxqu"
 """Part of one item's name, and of no other text on the server."""
 
@@ -50,12 +51,14 @@ class ListExploration:
         deep = [field for field in filters if field not in fields[:varied]]
         telling = [field for field in filters if field not in deep or self._has_items_beneath(field.pointer[:2])]
         searches = (search for field in telling for search in self._searches(field, is_varied=field not in deep))
-        for name, case in islice(searches, _MOST_SEARCHES):
+        sent = [*islice(searches, _MOST_SEARCHES)]
+        for name, case in sent:
             self._collector.send(name, [case], succeeds=True)
             if self._one_item is None and self._counts(case) == 1:
                 self._one_item = case if any(refs(case)) else None
         self._together(deep)
-        self._narrowed([field for field in filters if not field.pointer[2:]])
+        self._narrowed(outer := [field for field in filters if not field.pointer[2:]])
+        self._after_a_delete([(name, case) for name, case in sent if any(refs(case))], outer)
         self._parts_of_a_name([field for field in telling if field not in deep])
         self._beside_another_parent()
         if some(lambda: is_paged(self._resource)) == [True]:
@@ -115,6 +118,19 @@ class ListExploration:
             for field in fields:
                 for change in islice(OPERATORS["unsent"](field, case.get(field.pointer)), 1):
                     self._collector.send(f"{field.label} is sent beside the name of an item", [apply(case, change)])
+
+    def _after_a_delete(self, searches: Sequence[tuple[str, Case]], fields: Sequence[Field]) -> None:
+        """Where a delete only marks a record, the query of each filter must leave that record out."""
+        cases = {f"an item was deleted, and {name}": case for name, case in searches[:_MOST_AFTER_A_DELETE]}
+        if (played := self._collector.tried(self.base)) and longest_list(played.response.json):
+            cases["an item was deleted"] = self.base
+            for field in fields[:_MOST_AFTER_A_DELETE]:
+                for change in islice(OPERATORS["unsent"](field, self.base.get(field.pointer)), 1):
+                    cases[f"an item was deleted, and {change.description}"] = apply(self.base, change)
+        for deletion in some(self._items[0].delete) if self._items else ():
+            for name, case in cases.items():
+                if self._collector.accepts(case):
+                    self._collector.send(name, [replace(case, after=(*case.after, deletion))])
 
     def _parts_of_a_name(self, fields: Sequence[Field]) -> None:
         """They tell a search from a filter, and show whether it heeds case."""

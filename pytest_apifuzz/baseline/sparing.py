@@ -27,11 +27,20 @@ def without_faults(scenario: RecordedScenario, faults: Sequence[Sequence[Fault]]
             if fault.oracle == "content-type":
                 step = ignoring(step, "content-type")
             elif fault.oracle in _OF_ONE_FIELD and (name := _name_of(fault.field)):
-                step = ignoring(step, name)
+                step = _mistyped(step, name) if _is_of_a_type(fault) else ignoring(step, name)
             elif fault.oracle != "undocumented-status":  # That is mostly the document's fault.
                 return None
         steps.append(step)
     return replace(scenario, steps=tuple(steps))
+
+
+def _is_of_a_type(fault: Fault) -> bool:
+    return fault.oracle == "response-schema" and [*fault.check.get("schema", ())] == ["type"]
+
+
+def _mistyped(step: RecordedStep, name: str) -> RecordedStep:
+    """Often the document is what is wrong, so the value is compared for as long as it keeps its type."""
+    return replace(step, answer={**step.answer, "mistyped": sorted({*step.answer.get("mistyped", ()), name})})
 
 
 def without_findings(scenario: RecordedScenario, findings: Iterable[Finding]) -> RecordedScenario | None:
@@ -48,6 +57,9 @@ def _repeats(scenario: RecordedScenario, finding: Finding) -> bool:
     """Whether it has the finding's last write and last request, in that order, with the same statuses."""
     *earlier, last = finding.exchanges
     writes = [seen for seen in earlier if seen.request.method != "GET" and seen.operation != last.operation]
+    if finding.claim.oracle == "use-after-delete" and writes:  # What is not gone shows in any later answer.
+        deletion = writes[-1].operation, writes[-1].response.status
+        return deletion in ((one.operation, one.status) for one in scenario.all_steps[:-1])
     is_list = finding.claim.oracle in ("paging", "filtering", "sorting")
     remaining = iter(scenario.all_steps)
     return not finding.scenario.is_simultaneous and all(

@@ -78,6 +78,59 @@ def test_a_count_is_compared_only_where_it_is_of_our_own_items(gate):
     assert fnmatchcase(gate.changes()[0], 'breaking: POST /notes/count: when "name" *, the answer is now 2, not ?')
 
 
+def test_a_deleted_item_that_comes_back_under_one_filter_is_a_change(gate):
+    def notes(*, forgets):
+        table, trash = Table(), []
+        service = resource(Service(), "/notes", table, skip=("list", "delete"))
+
+        @service.on("DELETE /notes/{id}")
+        def delete(call, key):
+            trash.append(table[key])
+            return table.remove(key)
+
+        @service.on("GET /notes", parameters=[{"name": "name", "in": "query", "schema": TEXT}])
+        def listing(call):
+            name = call.query.get("name")
+            return [one for one in (*table.values(), *trash * bool(name and forgets)) if name in (None, one["name"])]
+
+        return service
+
+    gate.record(notes(forgets=False), "--apifuzz-include=GET /notes$")
+    assert gate.check(notes(forgets=False)).ret == 0
+    gate.check(notes(forgets=True))
+    assert [change["scenario"] for change in gate.report()["changes"]] == [
+        'an item was deleted, and "name" is that of an item'
+    ]
+
+
+def test_which_of_two_with_one_name_a_read_shows_is_recorded(gate):
+    def notes(choice):
+        service = resource(Service(), "/notes", table := Table())
+
+        @service.on("GET /notes/named/{name}")
+        def named(call, name):
+            found = [one for one in table.values() if one["name"] == name]
+            return found[choice] if found else (404, {})
+
+        return service
+
+    gate.record(notes(-1), "--apifuzz-include=named")
+    assert gate.check(notes(-1)).ret == 0
+    gate.check(notes(0))
+    assert [change["scenario"] for change in gate.report()["changes"]] == ["two have the same name"]
+
+
+def test_a_field_of_the_wrong_type_is_compared_until_it_is_mended(gate):
+    def greeting(word):
+        service = Service()
+        content = {"application/json": {"schema": members(words={"type": "array"})}}
+        service.on("GET /greeting", lambda call: {"words": word}, responses={"200": {"content": content}})
+        return service
+
+    assert gate.record(greeting("hello"), "--apifuzz-phases=reach,sweep").ret == 1
+    assert [gate.check(greeting(word)).ret for word in ("hello", ["hello"], "goodbye")] == [0, 0, 1]
+
+
 def test_a_scenario_after_which_a_parent_cannot_be_deleted_is_not_recorded(gate):
     boxes, stamps = Table(), Table()
     service = resource(Service(), "/boxes", boxes, skip=("delete",))

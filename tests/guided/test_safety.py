@@ -137,6 +137,15 @@ def test_a_batch_is_not_aimed_at_a_learned_address(service):
     assert done == []
 
 
+def test_a_slash_in_the_code_does_not_keep_us_from_the_path_that_we_made_up(service):
+    @service.route("POST /batch", path={"type": "string", "pattern": "^/"}, task=TEXT)
+    def batch(path, task):
+        if path.split("/")[1:] and path == "/" and task == "thumbnails":
+            raise RuntimeError
+
+    assert [finding.claim.oracle for finding in guide(service).findings] == ["server-error"]
+
+
 def test_a_learned_task_neither_flushes_nor_halts_the_app(service):
     done = set()
 

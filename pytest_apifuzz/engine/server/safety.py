@@ -289,8 +289,10 @@ class SafetyGuard:
                 yield _Harm(f"its {label_of(pointer)} could stop the server", to_access=True)
             if (is_wide and destroys) or ((is_wide or destroys) and not keyed_by_path):
                 yield _Harm(f"its {label_of(pointer)} could remove what is there")
-            is_address = leaf in learned and (leaf.startswith("/") or holds_a_request) and not only_reads(operation)
-            if is_address or (pointer[-1] in learned and words(str(pointer[-1])) == ("method",)):
+            # Nearly any app has "/" in its code, and it is also the first value that we make up for a path.
+            is_address = leaf in learned and leaf != "/" and (leaf.startswith("/") or holds_a_request)
+            is_method = pointer[-1] in learned and words(str(pointer[-1])) == ("method",)
+            if (is_address and not only_reads(operation)) or is_method:
                 yield _Harm(f"its {label_of(pointer)} could turn it into another operation", to_access=True)
             if leaf in learned and not (only_reads(operation) or leaf.isdecimal()) and self._evidence.is_listed(leaf):
                 yield _Harm(f"its {label_of(pointer)} names something that the run did not create")
