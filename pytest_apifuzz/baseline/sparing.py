@@ -59,7 +59,7 @@ def _repeats(scenario: RecordedScenario, finding: Finding) -> bool:
     writes = [seen for seen in earlier if seen.request.method != "GET" and seen.operation != last.operation]
     if finding.claim.oracle == "use-after-delete" and writes:  # What is not gone shows in any later answer.
         deletion = writes[-1].operation, writes[-1].response.status
-        return deletion in ((one.operation, one.status) for one in scenario.all_steps[:-1])
+        return any((one.operation, one.status) == deletion for one in scenario.all_steps[:-1])
     is_list = finding.claim.oracle in ("paging", "filtering", "sorting")
     remaining = iter(scenario.all_steps)
     return not finding.scenario.is_simultaneous and all(

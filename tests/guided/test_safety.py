@@ -137,10 +137,14 @@ def test_a_batch_is_not_aimed_at_a_learned_address(service):
     assert done == []
 
 
-def test_a_slash_in_the_code_does_not_keep_us_from_the_path_that_we_made_up(service):
+def test_a_slash_that_was_learned_elsewhere_may_still_be_a_path(service):
+    @service.route("POST /away", to=TEXT)
+    def away(to):
+        return {"home": to == "/"}
+
     @service.route("POST /batch", path={"type": "string", "pattern": "^/"}, task=TEXT)
     def batch(path, task):
-        if path.split("/")[1:] and path == "/" and task == "thumbnails":
+        if len(path) == 1 and task == "thumbnails":
             raise RuntimeError
 
     assert [finding.claim.oracle for finding in guide(service).findings] == ["server-error"]
