@@ -31,6 +31,11 @@ def go_away(seconds):
     server.socket.close()
     threading.Timer(seconds, listen, server.server_address[1:]).start()
 
+BAD_GATEWAY, outage = b"HTTP/1.1 502 Bad Gateway\r\nConnection: close\r\n\r\n", [b"", 0]
+
+def leave_to_proxy(answer, seconds):
+    outage[:] = answer, time.time() + seconds
+
 MISBEHAVIOUR = {
     "silent": lambda send: time.sleep(60),
     "trickle": lambda send: without_end(send, HEAD + b"Content-Length: 9999\r\n\r\n", b" ", 0.05),
@@ -45,6 +50,9 @@ MISBEHAVIOUR = {
     "not-utf8": lambda send: send(whole(b'{"name": "\xff\xfe"}')),
     "dies": lambda send: os._exit(1),
     "restarts": lambda send: go_away(0.5),
+    "dies behind a forwarded port": lambda send: leave_to_proxy(b"", 600),
+    "dies behind a gateway": lambda send: leave_to_proxy(BAD_GATEWAY, 600),
+    "restarts behind a gateway": lambda send: leave_to_proxy(BAD_GATEWAY, 0.5),
 }
 
 class Handler(socketserver.StreamRequestHandler):
@@ -54,6 +62,8 @@ class Handler(socketserver.StreamRequestHandler):
         while line := self.rfile.readline():
             while self.rfile.readline().strip():
                 pass
+            if time.time() < outage[1]:
+                return self.wfile.write(outage[0])
             number = re.search(rb"n=(\d+) ", line)
             if not number:
                 self.wfile.write(b"HTTP/1.1 400 No\r\nContent-Length: 0\r\n\r\n" if b"/a" in line else whole(b"{}"))
@@ -89,9 +99,9 @@ PATHS = {
 }
 
 
-def run_against(kind, folder):
+def run_against(kind, folder, **more):
     (folder / "api.json").write_text(json.dumps({"openapi": "3.1.0", "paths": PATHS}))
-    options = {"spec": "api.json", "timeout": 2, "seed": 1}
+    options = {"spec": "api.json", "timeout": 2, "seed": 1, **more}
     with subprocess.Popen(
         [sys.executable, "-c", SERVER, kind], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as server:
@@ -121,9 +131,17 @@ def test_a_bad_answer_is_one_finding_and_the_run_goes_on(kind, tmp_path):
     assert "\x1b" not in run.stdout
 
 
-def test_the_request_that_kills_the_server_is_the_finding(tmp_path):
-    run, findings = run_against("dies", tmp_path)
-    assert [(finding["operation"], finding["oracle"]) for finding in findings] == [("GET /a", "no-response")]
+def test_a_restart_behind_a_gateway_fails_no_other_operation(tmp_path):
+    run, findings = run_against("restarts behind a gateway", tmp_path, cases=8)
+    assert {finding["operation"] for finding in findings} == {"GET /a"}
+    assert "PASSED apifuzz::GET /b" in run.stdout
+
+
+@pytest.mark.parametrize("kind", ["dies", "dies behind a forwarded port", "dies behind a gateway"])
+def test_the_request_that_kills_the_server_is_the_finding(kind, tmp_path):
+    run, findings = run_against(kind, tmp_path)
+    oracle = "server-error" if "gateway" in kind else "no-response"
+    assert [(finding["operation"], finding["oracle"]) for finding in findings] == [("GET /a", oracle)]
     (stored,) = tmp_path.glob(".apifuzz/bugs/*.replay.yaml")
     killer = re.search(r"GET /a\?n=(\d+)", stored.read_text())
     assert int(killer[1]) > 1000

@@ -72,20 +72,43 @@ class Health:
         self, step: Step, operation: Operation, origin: str, sequence: str = "", guard: Guard | None = None
     ) -> Exchange:
         """Waits for a server that is restarting. Raises `Forbidden`, `Unsendable` or `RunStopped`."""
-        patience, runner = time.monotonic() + _RESTART_WAIT, self.runner
-        while True:
-            exchange = runner.send(step, origin=origin, operation=operation.label, sequence=sequence, guard=guard)
-            self.overlap.note(exchange)
-            if exchange.response.failure != "unreachable":
-                self._last = exchange
-                return exchange
+        patience = time.monotonic() + _RESTART_WAIT
+
+        def send() -> Exchange:
+            sent = self.runner.send(step, origin=origin, operation=operation.label, sequence=sequence, guard=guard)
+            self.overlap.note(sent)
+            return sent
+
+        while (exchange := send()).response.failure == "unreachable":
             if self._last is None:
                 raise RunStopped(f"cannot reach {exchange.request.base}: {exchange.response.note}")
-            if time.monotonic() > patience:
-                last = self._name(self._last)
-                self._last = None
-                raise RunStopped(f"the server went away after {last} and did not come back in {_RESTART_WAIT} s")
-            time.sleep(0.25)
+            self._wait_for_restart(patience)
+        # The first request that gets no answer may have ended the server, and is judged as it is.
+        is_second = self._last and _is_no_answer(self._last.response) and _is_no_answer(exchange.response)
+        if is_second and self._only_a_proxy_answers():
+            patience = time.monotonic() + _RESTART_WAIT
+            while self._only_a_proxy_answers():
+                self._wait_for_restart(patience)
+            exchange = send()
+        self._last = exchange
+        return exchange
+
+    def _only_a_proxy_answers(self) -> bool:
+        """A gateway, or a container's forwarded port, goes on taking connections when the server is dead."""
+        with suppress(Forbidden, Unsendable):
+            answers = (
+                self.runner.send(self._witnesses[witness], origin="setup", operation=witness.label).response
+                for witness in self._jury[:_WITNESSES]
+            )
+            return bool(self._jury) and all(map(_is_no_answer, answers))
+        return False
+
+    def _wait_for_restart(self, until: float) -> None:
+        if time.monotonic() > until:
+            last, self._last = self._last, None
+            after = f" after {self._name(last)}" if last else ""
+            raise RunStopped(f"the server went away{after} and did not come back in {_RESTART_WAIT} s")
+        time.sleep(0.25)
 
     def lanes(self) -> int:
         """How many may send at once just now."""
@@ -200,6 +223,10 @@ class Health:
 
     def _ask(self, witness: Operation) -> Response:
         return self.exchange(self._witnesses[witness], witness, "setup").response
+
+
+def _is_no_answer(response: Response) -> bool:
+    return response.failure == "closed" or response.status == 502
 
 
 def _is_wreckage(response: Response) -> bool:
