@@ -337,6 +337,8 @@ def _suits_type(slot: Slot, sample: Any) -> float | None:
         return 0
     if slot.pointer[0] == "body":
         return None
+    if slot.collection is not None and "pattern" in slot.schema.main.flat and re.fullmatch(r"[\w-]+", str(sample)):
+        return -2.5  # The server knows its keys better than the document does.
     # Parameters are text, so 7 and "7" are the same there.
     other = str(sample) if isinstance(sample, int) else int(sample) if str(sample).isdecimal() else None
     return -0.5 if other is not None and slot.schema.accepts(other) else None

@@ -135,14 +135,19 @@ class _Reader:
             yield next(filter(None, map(_first_server, servers)), self.server), operation
 
     def _spelt_out(self, path: str, parameters: list[Node]) -> str:
-        """A variable with the pattern `shelves/[^/]+` is several segments, as gRPC's `{name=shelves/*}` is."""
-        for node in parameters:
-            pattern = node.child("pattern").data or node.child("schema").child("pattern").data
-            if pattern and node.child("in").data == "path":
-                segments = str(pattern).removeprefix("^").removesuffix("$").replace("[^/]+", "*")
-                if re.fullmatch(r"[\w-]+/\*(/[\w-]+|/\*)*", segments):
-                    name = node.child("name").data
-                    path = path.replace(f"{{{name}}}", f"{{{name}={segments}}}")
+        """A variable with the pattern `shelves/[^/]+` is several segments, as gRPC's `{name=shelves/*}` is.
+
+        A declared variable may also stand in the path as a router has it: `/:name`.
+        """
+        for node in (node for node in parameters if node.child("in").data == "path"):
+            name, pattern = (
+                node.child("name").data,
+                node.child("pattern").data or node.child("schema").child("pattern").data,
+            )
+            path = "/".join(f"{{{name}}}" if segment == f":{name}" else segment for segment in path.split("/"))
+            segments = str(pattern).removeprefix("^").removesuffix("$").replace("[^/]+", "*")
+            if re.fullmatch(r"[\w-]+/\*(/[\w-]+|/\*)*", segments):
+                path = path.replace(f"{{{name}}}", f"{{{name}={segments}}}")
         return path
 
     def _inputs(self, path: str, shared: list[Node], operation: Node) -> Inputs:

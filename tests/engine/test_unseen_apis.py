@@ -34,6 +34,15 @@ def test_a_parent_that_is_only_listed_and_nested():
     assert reaches(service, "GET /spaces/{space}/jobs")
 
 
+def test_a_key_that_the_server_gave_is_tried_though_it_breaks_the_documents_pattern():
+    service, hooks = Service(), Table()
+    service.on("POST /hooks", lambda call: hooks.setdefault("hk7xq", {"key": "hk7xq"}), creates=True)
+    service.on("GET /hooks/{key}", lambda call, key: hooks[key])
+    service.document["paths"]["/hooks/{key}"]["get"]["parameters"][0]["schema"] = {**TEXT, "pattern": "hk_0063k"}
+    result = fuzz(service.document, service, only=["GET /hooks/{key}"], phases="reach")
+    assert ("GET /hooks/{key}" in result.run.reached, result.found) == (True, [])
+
+
 def test_a_refusal_that_shortens_a_name_and_wants_another_spelling():
     service = Service()
 

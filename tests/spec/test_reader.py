@@ -240,3 +240,8 @@ def test_a_path_variable_that_spans_segments_is_taken_apart(path, route):
     (operation,) = api_of({path: {"get": {}}}).operations
     assert operation.route == route
     assert tuple(parameter.name for parameter in operation.inputs.parameters) == operation.path_names
+
+
+def test_a_declared_variable_may_be_written_as_a_router_has_it():
+    (operation,) = api_of({"/users/:id/:undo": {"get": {"parameters": [{"name": "id", "in": "path"}]}}}).operations
+    assert (operation.label, operation.route) == ("GET /users/:id/:undo", "/users/{id}/:undo")
