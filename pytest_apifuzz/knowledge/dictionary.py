@@ -29,6 +29,7 @@ PLAUSIBLE, CONVINCING = 3.5, 6.5
 
 _PER_RECIPE = 300
 _PER_INDEX = 80
+_MOST_DOUBT = 3
 _FAILURES = 2
 """After so many, a key is given up for a place in which another has worked."""
 
@@ -168,6 +169,10 @@ class Dictionary:
     def debit(self, slot: Slot, ref: Ref) -> None:
         """Note that nothing was found under this key."""
         self._failures[_guess(slot, ref)] += 1
+
+    def doubt(self, slot: Slot, ref: Ref) -> float:
+        """Each operation that finds nothing under a key makes room for the next guess, in all that have this slot."""
+        return 0 if self.has_worked(slot, ref) else min(self._failures[_guess(slot, ref)], _MOST_DOUBT)
 
     def has_worked(self, slot: Slot, ref: Ref) -> bool:
         return self._credit[_guess(slot, ref)] > 0

@@ -43,6 +43,17 @@ def test_a_key_that_the_server_gave_is_tried_though_it_breaks_the_documents_patt
     assert ("GET /hooks/{key}" in result.run.reached, result.found) == (True, [])
 
 
+def test_keys_that_name_nothing_make_room_for_the_next_guess():
+    service, shared = Service(), Table()
+    shared["vgx"] = {}
+    for letter in "abcdefg":
+        service.on(f"GET /page{letter}", lambda call, letter=letter: {"view_key": f"v{letter}x"})
+    labels = [f"GET /public/{{view_key}}/{part}" for part in ("rows", "count", "meta", "groups")]
+    for label in labels:
+        service.on(label, lambda call, key: shared[key])
+    assert set(labels) <= fuzz(service.document, service, phases="reach").run.reached
+
+
 def test_a_refusal_that_shortens_a_name_and_wants_another_spelling():
     service = Service()
 
