@@ -54,7 +54,8 @@ class Loosener:
             self._just_saved.remove(variable)  # Here it comes from, so it would match anything.
             return typed(values)
         if name and all(type_name(value) == "number" for value in values) and not is_id(name):
-            self._varying.update([] if is_steady else [name])
+            # Where a number is usually the time, one that is not was given to the server, and does not drift.
+            self._varying.update([] if is_steady or all(map(is_about_now, values)) else [name])
             if name in self._varying and not _names_a_person(at):
                 return typed(values)
         if is_steady and (first in (None, "") or self.was_sent(first, at)):

@@ -1,6 +1,7 @@
 """A baseline of resources that refer to each other, and of searches."""
 
 import json
+import time
 from datetime import date, timedelta
 from fnmatch import fnmatchcase
 
@@ -118,6 +119,20 @@ def test_which_of_two_with_one_name_a_read_shows_is_recorded(gate):
     assert gate.check(notes(-1)).ret == 0
     gate.check(notes(0))
     assert [change["scenario"] for change in gate.report()["changes"]] == ["two have the same name"]
+
+
+def test_a_time_that_the_client_may_give_is_compared_where_it_was_given(gate):
+    def notes(*, heeds):
+        service = resource(Service(), "/notes", table := Table(), skip=("create",))
+
+        @service.on("POST /notes", body=members("name", name=TEXT, stamp={"type": "integer"}), creates=True)
+        def create(call):
+            return table.add(name=call.body["name"], stamp=(heeds and call.body.get("stamp")) or time.time_ns() // 1000)
+
+        return service
+
+    gate.record(notes(heeds=True), "--apifuzz-include=POST /notes")
+    assert [gate.check(notes(heeds=heeds)).ret for heeds in (True, False)] == [0, 1]
 
 
 def test_a_field_of_the_wrong_type_is_compared_until_it_is_mended(gate):
