@@ -70,14 +70,14 @@ class Memory:
         for needed in ancestry(smallest.case):
             if not self.is_recipe(needed) and self.has_own_life(needed):
                 self._needed_by.setdefault(needed, []).append(smallest.case)
-        while self._without_address:  # what is known now may give them one
-            self._addresses.pop(self._without_address.pop(), None)
         for played in [] if destroys(smallest.case.operation) else successes:
             finish(played)
             offers = [offer for processor in self._processors for offer in processor(played)]
             created, operation = self.created(played), played.case.operation
             may_add = created or (operation.method == "POST" and self.routes.may_create(operation))
             self._dictionary.add(played, offers, created=created, may_add=may_add, furnished=played is fullest)
+        while self._without_address:  # what is known now may give them one
+            self._addresses.pop(self._without_address.pop(), None)
 
     def discard(self, broken: Case | None) -> None:
         """Forget a recipe that no longer works, and those that build on it."""

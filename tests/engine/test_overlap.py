@@ -167,6 +167,19 @@ def test_jobs_are_not_awaited_one_by_one(slept):
     assert sum(slept) < len(accepted) / 8
 
 
+def test_no_job_is_awaited_just_to_delete_it(slept):
+    service, exports = with_jobs()
+    fuzz(service.document, service, phases="reach,sequences")
+    assert exports == {}
+    assert sum(slept) < 12
+
+
+def test_what_a_job_made_is_deleted_when_only_its_create_is_tested(slept):
+    service, exports = with_jobs()
+    result = fuzz(service.document, service, phases="reach", only=["POST /exports"])
+    assert (exports, result.run.leftovers) == ({}, [])
+
+
 def test_what_a_job_stored_is_still_read_back(slept):
     service, _ = with_jobs(crashes=True)
     (finding,) = fuzz(service.document, service).findings

@@ -397,7 +397,8 @@ class Resources:
         live.forget(*(one.case for one in self._changed() if one.case.operation.safe and not live.is_used(one)))
         live.changed -= [one for one in self._changed() if is_recipe(one.case) and not one.case.operation.safe]
         stocked = self._stock.kept(live.holds)
-        self.ledger.delete(one for one in live.changed if one in self._own and not (live.holds(one) or one in stocked))
+        spare = (one for one in live.changed if one in self._own and not (live.holds(one) or one in stocked))
+        self.ledger.delete(one for one in spare if not self.is_pending(one))
         live.changed = WeakSet(one for one in live.changed if one in self.ledger or live.holds(one))
 
     def _changed(self) -> list[Played]:
@@ -409,6 +410,7 @@ class Resources:
             return self.isolated
         self._live.forget(*(made.case for made in self._live if made.case.operation is maker))
         self.tidy()
+        self.ledger.delete(one for one in self._own if one.case.operation is maker and self.is_pending(one))
         return maker not in self.ledger.undeletable
 
     def leave(self) -> None:
