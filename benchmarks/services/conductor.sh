@@ -19,6 +19,7 @@ serve() {
 }
 
 describe() {
+  # The measuring script needs at least one pattern to exclude.
   cat <<JSON
 {"spec": "http://127.0.0.1:$port/api-docs", "url": "http://127.0.0.1:$port", "headers": {}, "exclude": ["^/nothing\$"]}
 JSON

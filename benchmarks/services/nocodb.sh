@@ -24,6 +24,7 @@ serve() {
   setpriv --reuid=nobody pg_ctl -D data -w -o "-h 127.0.0.1 -k $PWD -c fsync=off" start
   export NC_DB="pg://127.0.0.1:5432?u=bench&p=bench&d=postgres" NC_DISABLE_TELE=true PORT=$port \
     NC_ADMIN_EMAIL=bench@example.com NC_ADMIN_PASSWORD=Bench-password-1
+  # Without the flag, a NUL in `base_id` ends the process. The figure for first contact was measured without it.
   exec node --unhandled-rejections=warn -e 'const app = require("express")(), server = http.createServer(app)
     require("nocodb").Noco.init({}, server, app).then(noco => (app.use(noco), server.listen(process.env.PORT, "127.0.0.1")))'
 }
