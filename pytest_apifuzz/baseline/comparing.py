@@ -63,9 +63,8 @@ def differences(run: ScenarioRun, sizes: PageSizes, settings: Settings, *, is_sh
 def _may_be_a_mend(difference: Difference, expected: Mapping[str, Any]) -> bool:
     names = [key for key in difference.at if isinstance(key, str)]
     is_retyped = difference.kind in ("type", "gone") or None in (difference.before, difference.after)
-    return bool(
-        {*names} & {*expected.get("ignore", ())} or (is_retyped and {*names[-1:]} & {*expected.get("mistyped", ())})
-    )
+    is_ignored = any(name in expected.get("ignore", ()) for name in names)
+    return is_ignored or (is_retyped and any(name in expected.get("mistyped", ()) for name in names[-1:]))
 
 
 def _unsaved(run: ScenarioRun, variable: str) -> Iterator[Difference]:

@@ -188,8 +188,8 @@ class _Exploration:
 
     def _beside_a_namesake(self, base: Case) -> None:
         """Where two things may have one name, a read by that name must choose, also after one was deleted."""
-        played, made = self._collector.tried(base), subject(base)
-        if self._writes or not (played and made):
+        made = None if self._writes else subject(base)
+        if not (made and unique_places(made) and (played := self._collector.play([base]))):
             return
         names = [played.needs[made].sent.get(at) for at in unique_places(made)]
         twin = marked(repeated(made), self._probe.fixed_places(made))

@@ -122,15 +122,21 @@ class ListExploration:
     def _after_a_delete(self, searches: Sequence[tuple[str, Case]], fields: Sequence[Field]) -> None:
         """Where a delete only marks a record, the query of each filter must leave that record out."""
         cases = {f"an item was deleted, and {name}": case for name, case in searches[:_MOST_AFTER_A_DELETE]}
-        if (played := self._collector.tried(self.base)) and longest_list(played.response.json):
+        if length := self._length_of(self.base):
             cases["an item was deleted"] = self.base
             for field in fields[:_MOST_AFTER_A_DELETE]:
                 for change in islice(OPERATORS["unsent"](field, self.base.get(field.pointer)), 1):
                     cases[f"an item was deleted, and {change.description}"] = apply(self.base, change)
         for deletion in some(self._items[0].delete) if self._items else ():
-            for name, case in cases.items():
-                if self._collector.accepts(case):
-                    self._collector.send(name, [replace(case, after=(*case.after, deletion))])
+            # A list that still shows the item may only lag, and would lack it in a slower check.
+            if not length or self._length_of(replace(self.base, after=(*self.base.after, deletion))) < length:
+                for name, case in cases.items():
+                    if self._collector.accepts(case):
+                        self._collector.send(name, [replace(case, after=(*case.after, deletion))])
+
+    def _length_of(self, listing: Case) -> int:
+        played = self._collector.tried(listing)
+        return longest_list(played.response.json) if played and played.succeeded else 0
 
     def _parts_of_a_name(self, fields: Sequence[Field]) -> None:
         """They tell a search from a filter, and show whether it heeds case."""

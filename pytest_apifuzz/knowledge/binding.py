@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
-from pytest_apifuzz.knowledge.dictionary import CONVINCING, PLAUSIBLE, Dictionary, KnownValue, is_structural
+from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownValue, is_structural
 from pytest_apifuzz.knowledge.links import pointer_in
 from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, noun, only_asks, shape, shared_variables
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
@@ -71,9 +71,9 @@ class Binder:
     ) -> list[tuple[float, PathValues]]:
         operation, name = slot.operation, str(slot.pointer[1])
         options: list[tuple[float, PathValues]] = []
-        ranked = self._ranked(slot, Case(operation, {"path": bound}))
         ranked = [
-            (max(score - self._dictionary.doubt(slot, e.ref), min(score, PLAUSIBLE - 1)), e) for score, e in ranked
+            (self._dictionary.after_failures(score, slot, entry.ref), entry)
+            for score, entry in self._ranked(slot, Case(operation, {"path": bound}))
         ]
         ranked.sort(key=lambda match: -match[0])
         proven = [entry for _, entry in ranked if not widely and self._dictionary.has_worked(slot, entry.ref)]

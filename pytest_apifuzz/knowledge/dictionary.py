@@ -170,9 +170,10 @@ class Dictionary:
         """Note that nothing was found under this key."""
         self._failures[_guess(slot, ref)] += 1
 
-    def doubt(self, slot: Slot, ref: Ref) -> float:
-        """Each operation that finds nothing under a key makes room for the next guess, in all that have this slot."""
-        return 0 if self.has_worked(slot, ref) else min(self._failures[_guess(slot, ref)], _MOST_DOUBT)
+    def after_failures(self, score: float, slot: Slot, ref: Ref) -> float:
+        """A key under which nothing was found makes room for the next guess. It stays better than a made-up one."""
+        doubt = 0 if self.has_worked(slot, ref) else min(self._failures[_guess(slot, ref)], _MOST_DOUBT)
+        return max(score - doubt, min(score, PLAUSIBLE - 1))
 
     def has_worked(self, slot: Slot, ref: Ref) -> bool:
         return self._credit[_guess(slot, ref)] > 0

@@ -140,10 +140,8 @@ class _Reader:
         A declared variable may also stand in the path as a router has it: `/:name`.
         """
         for node in (node for node in parameters if node.child("in").data == "path"):
-            name, pattern = (
-                node.child("name").data,
-                node.child("pattern").data or node.child("schema").child("pattern").data,
-            )
+            name = node.child("name").data
+            pattern = node.child("pattern").data or node.child("schema").child("pattern").data
             path = "/".join(f"{{{name}}}" if segment == f":{name}" else segment for segment in path.split("/"))
             segments = str(pattern).removeprefix("^").removesuffix("$").replace("[^/]+", "*")
             if re.fullmatch(r"[\w-]+/\*(/[\w-]+|/\*)*", segments):

@@ -104,6 +104,28 @@ def test_a_deleted_item_that_comes_back_under_one_filter_is_a_change(gate):
     ]
 
 
+def test_a_list_that_lags_behind_a_delete_may_catch_up(gate):
+    def notes(*, lags):
+        table, shown = Table(), {}
+        service = resource(Service(), "/notes", table, skip=("list", "delete"))
+
+        @service.on("DELETE /notes/{id}")
+        def delete(call, key):
+            shown[key] = table[key]
+            return table.remove(key)
+
+        @service.on("GET /notes")
+        def listing(call):
+            return [*table.values(), *[shown.popitem()[1] for _ in range(len(shown))] * lags]
+
+        return service
+
+    gate.record(notes(lags=True), "--apifuzz-include=GET /notes$")
+    assert "an item was deleted" not in "".join(gate.files().values())
+    gate.record(notes(lags=False), "--apifuzz-include=GET /notes$")
+    assert "an item was deleted" in "".join(gate.files().values())
+
+
 def test_which_of_two_with_one_name_a_read_shows_is_recorded(gate):
     def notes(choice):
         service = resource(Service(), "/notes", table := Table())
