@@ -23,6 +23,7 @@ def test_open_a_har_edit_send_and_read_the_drift(page, start, blog):
     page.get_by_role("searchbox").fill("post")
     expect(page.locator("#routes a")).to_have_count(1)
     page.locator("#calls").get_by_role("link", name="/api/blog/posts").click()
+    page.wait_for_url("**/requests/*")  # The script fills the form as the page loads.
 
     field(page, "URL").fill("oops")
     expect(page.locator("#error-url")).to_contain_text("must be absolute")
