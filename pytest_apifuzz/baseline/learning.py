@@ -17,14 +17,17 @@ from pytest_apifuzz.baseline.orders import in_steady_order, is_order_promised
 from pytest_apifuzz.baseline.placeholders import ANY_ITEMS, OTHERS, SOME_TEXT, any_of, type_name
 from pytest_apifuzz.baseline.runs import PageSizes, ScenarioRun, id_of, inputs_of, longest_list, name_at
 from pytest_apifuzz.baseline.sparing import ignoring
+from pytest_apifuzz.engine.server.provenance import is_fresh
 from pytest_apifuzz.lexicon import Words, fields, lists, words
 from pytest_apifuzz.model.case import Pointer, dig, leaves, map_leaves
+from pytest_apifuzz.scenario.model import Unique
 from pytest_apifuzz.scenario.templates import write_text
 from pytest_apifuzz.wire.redaction import Redactor
 
 _MOST_ITEMS, _DEEPEST = 40, 12
 _OF_THE_DATA = ("etag", "last-modified", "access-control-expose-headers")
 """The last may name a header that only a list with more pages has."""
+_LETTER = re.compile("[a-z]")
 _LABEL = re.compile(r"(?<=\w) as id_\d+(?= \}\}$)")
 
 
@@ -75,6 +78,8 @@ class _Answer:
         answer: dict[str, Any] = {}
         if all(response.media_type == responses[0].media_type for response in responses):
             answer["type"] = responses[0].media_type
+        if self._succeeded and not self._step.writes and self._may_match_by_chance():
+            return answer
         bodies = [body_of(response) for response in responses]
         if all("json" in body for body in bodies):
             answer["json"] = self._value([body["json"] for body in bodies], (), is_open=is_open)
@@ -82,6 +87,13 @@ class _Answer:
             answer["text"] = self._loosener.text([body["text"] for body in bodies])
         headers = self._headers([meaningful_headers(response, volatile) for response in responses], is_open=is_open)
         return answer | ({"headers": headers} if headers else {}) | ({"ordered": True} if self._is_ordered else {})
+
+    def _may_match_by_chance(self) -> bool:
+        """A search for a letter, or for a few random ones, finds whichever random names happen to have them."""
+        made_up = map(self._runs[0].scenario.variables.get, self._step.needs)
+        is_short = any(isinstance(one, Unique) and one.kind == "text" and not is_fresh(one) for one in made_up)
+        texts = (value for _, value in inputs_of(self._exchanges[0]) if isinstance(value, str))
+        return is_short or (any(map(_LETTER.fullmatch, texts)) and self._runs[0].most_of_a_kind > 0)
 
     def _headers(self, tables: list[dict[str, str]], *, is_open: bool) -> dict[str, str]:
         expected = {}

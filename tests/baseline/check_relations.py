@@ -227,6 +227,24 @@ def test_what_a_search_finds_only_after_a_while_is_not_expected_to_be_missing(ga
     gate.check(notes(lambda note: True)).assert_outcomes(passed=1)
 
 
+@pytest.mark.parametrize("shortest", [1, 3])
+def test_a_search_for_a_few_random_letters_may_find_anything_but_must_stay_allowed(gate, shortest):
+    def notes(is_lucky, least=shortest):
+        service = resource(Service(), "/notes", table := Table(), skip=("list",))
+
+        @service.on("GET /notes", parameters=[{"name": "q", "in": "query", "schema": TEXT}])
+        def listing(call):
+            q = call.query.get("q")
+            if q and len(q) < least:
+                return 400, {"error": "q is too short"}
+            return [note for note in table.values() if not q or (is_lucky if len(q) < 4 else q in note["name"])]
+
+        return service
+
+    gate.record(notes(is_lucky=False), "--apifuzz-include=GET /notes$", "--apifuzz-phases=reach")
+    assert [gate.check(service).ret for service in (notes(is_lucky=True), notes(False, shortest + 1))] == [0, 1]
+
+
 def test_a_number_that_follows_the_clock_is_compared_by_its_type(gate, monkeypatch):
     waited = []
     monkeypatch.setattr(player.Runner, "pause", lambda self, seconds: waited.append(seconds))
