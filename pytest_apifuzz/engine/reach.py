@@ -107,7 +107,7 @@ class Reacher:
 
     def _reach_producers(self, case: Case, effort: int) -> bool:
         """False if something that the case requires must wait for an operation that is itself waiting."""
-        supplied = self._judge.supplied(case.operation)
+        supplied, routes = self._judge.supplied(case.operation), self._memory.routes
         for need in sorted(self._memory.graph.needs(case.operation), key=lambda need: not need.slot.required):
             required = need.slot.required and case.get(need.slot.pointer) is not ABSENT
             if need.slot.pointer in supplied or isinstance(case.get(need.slot.pointer), Configured):
@@ -118,15 +118,15 @@ class Reacher:
             if is_lost and producers[0] not in self._waiting and self._may_rebuild(producers[0]):
                 self._log.tried -= {(producers[0], level) for level in range(effort + 1)}
             at_hand = any(producer in self._memory.recipes for producer in producers)
-            if required and not at_hand and producers[0] in self._waiting:
+            is_awaited = required and case.operation not in routes.makers_of(producers[0])
+            if is_awaited and not at_hand and producers[0] in self._waiting:
                 return False
             reached = (self.reach(producer, effort if required else 0) for producer in producers)
             if any(reached):
                 # On a second try the first guess was not enough, so have the others at hand.
                 list(reached if effort else ())
-            elif required and self._waiting.intersection(producers):
+            elif is_awaited and self._waiting.intersection(producers):
                 return False
-        routes = self._memory.routes
         for earlier in routes.makers_of(case.operation) + (routes.actions_near(case.operation) if effort else []):
             self.reach(earlier)
         return True

@@ -174,11 +174,13 @@ class Routes:
         return [here[method] for method in methods if method in here]
 
     def makers_of(self, operation: Operation) -> list[Operation]:
-        """The writes on the same path that give a list its items, or a single thing its existence."""
+        """The writes that give a list its items, or a single thing its existence."""
         if is_item(operation) or operation.method not in ("GET", "PATCH", "DELETE"):
             return []
         methods = ("POST", "PUT") if operation.path_names or operation.method == "DELETE" else ("POST",)
-        return [maker for maker in self.at(shape(operation), *methods) if not only_asks(maker)]
+        makers = [maker for maker in self.at(shape(operation), *methods) if not only_asks(maker)]
+        # Where the client chooses the key, the create is on the item's path.
+        return makers or (self.at((*shape(operation), "{}"), "PUT", "POST")[:1] if operation.method == "GET" else [])
 
     def deleters_of(self, create: Operation) -> list[Operation]:
         """Those that take no key in their path, as `DELETE /pets?id=1` and `POST /deletePet`."""

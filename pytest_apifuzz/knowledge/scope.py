@@ -37,6 +37,7 @@ from pytest_apifuzz.lexicon.paths import (
     EVERYTHING,
     HOLDERS_OF_ACCESS,
     INVALIDATING,
+    LIMITING_TRAFFIC,
     LOGGING_OUT,
     OWN_SECRETS,
     PRODUCING,
@@ -123,7 +124,8 @@ class Scope:
             return False
         if says_create(operation) or (_is_plural(segments[-1]) and len(said) == 1):
             return True
-        if not (self._routes.may_create(operation) and _has_body(operation)):
+        joins_a_list = "201" in operation.answers and any(map(_answers_with_array, self._routes.at(segments, "GET")))
+        if not (self._routes.may_create(operation) and (_has_body(operation) or joins_a_list)):
             return False
         if self._is_action(segments):
             return said <= BATCH
@@ -260,6 +262,16 @@ def ends_session(operation: Operation) -> bool:
 def takes_over_session(operation: Operation) -> bool:
     """To act as another user ends the caller's own session on some servers, whoever that user is."""
     return any(word.startswith(("impersonat", "sudo")) for word in plain_words(shape(operation)[-1]))
+
+
+@per_operation
+def limits_traffic(operation: Operation) -> bool:
+    """Whether it may set a rule for who gets answers. Such a rule acts on everybody, even if the run owns it."""
+    segments = shape(operation)
+    own_key = len(segments) - is_item(operation)
+    is_part_of_one = any("{}" in segment for segment in segments[:own_key])
+    said = {word for segment in segments[:own_key][-2:] for word in _words_and_pairs(segment)}
+    return bool(said & LIMITING_TRAFFIC) and not (is_part_of_one or only_asks(operation) or says_delete(operation))
 
 
 @per_operation

@@ -19,6 +19,7 @@ SAYS_DESTROY = re.compile(
     "|restore|rollback|re?init|rebuild|migrat|cleanup|empty|replace"
 )
 SAYS_HALT = re.compile("maintenance|shutdown|restart|reboot|halt|pause|freeze|lockdown|readonly")
+LIMITING_TRAFFIC = {"ratelimit", "ratelimits", "ratelimiting", "throttle", "throttles", "throttling", "firewall"}
 CHANGING = vocabulary("update edit modify patch change set save rename")
 ACTING_ON_JOBS = DESTROYING | vocabulary("cancel abort stop retry")
 NO_NOUNS = CREATING | ASKING | vocabulary("by all bulk")

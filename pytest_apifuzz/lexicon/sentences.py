@@ -75,7 +75,7 @@ SAYS_BAD_ADDRESS = re.compile(
 SAYS_UNREACHABLE = re.compile("fetch|resolv|reach|connect|download|look ?up|dns|no such host|not known|retriev")
 SAYS_SWITCHED_OFF = re.compile(
     r"not (been |yet )?(enabled|implemented|activated|licensed|configured)|(is|are|been|feature) (currently )?disabled"
-    r"|unimplemented|(switched|turned) off|(enterprise|premium|paid) (edition|feature|plan|licen)",
+    r"|unimplemented|(switched|turned) off|(enterprise|premium|paid)[ -](only|edition|feature|plan|licen)",
     re.IGNORECASE,
 )
 

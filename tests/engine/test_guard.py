@@ -88,6 +88,25 @@ def test_creates_and_questions_are_sent(label):
     assert refusal(label, body=members(note=TEXT)) is None
 
 
+@pytest.mark.parametrize("label", ["POST /quotas/rate-limit/{name}", "PUT /rateLimits", "POST /firewall/rules"])
+def test_a_limit_on_everybodys_requests_is_never_set(label):
+    assert "limit on requests" in refusal(label, body=members(rate=NUMBER), disposable=True)
+
+
+@pytest.mark.parametrize("label", ["GET /rate-limits", "POST /rate-limits/search", "PUT /posts/{slug}/rate-limit"])
+def test_a_limit_may_be_read_or_set_for_one_resource(label):
+    assert refusal(label, body=members(rate=NUMBER), disposable=True) is None
+
+
+@pytest.mark.parametrize(("shown", "is_sent"), [("array", True), ("object", False)])
+def test_a_post_without_a_body_is_a_create_only_if_its_path_shows_a_list(shown, is_sent):
+    service = resource(Service(), "/users/{user}/tokens", Table())
+    service.on("GET /token", lambda call: [], responses={"200": {"content": {"*/*": {"schema": {"type": shown}}}}})
+    service.on("POST /token", lambda call: {}, creates=True)
+    result = fuzz(service.document, service, only=["POST /token"], phases="reach")
+    assert ("POST /token" in result.run.reached) == is_sent
+
+
 def test_a_flag_that_selects_everything_is_not_set():
     posts, service = with_rows(), Service()
     resource(service, "/posts", posts)

@@ -43,6 +43,13 @@ def test_a_key_that_the_server_gave_is_tried_though_it_breaks_the_documents_patt
     assert ("GET /hooks/{key}" in result.run.reached, result.found) == (True, [])
 
 
+def test_a_list_that_is_missing_until_an_item_is_put_into_it():
+    service, roles = Service(), Table()
+    service.on("GET /roles", lambda call: sorted(roles) or roles["any"])
+    service.on("PUT /roles/{name}", lambda call, name: roles.setdefault(name, {}), body=members())
+    assert reaches(service, "GET /roles")
+
+
 def test_keys_that_name_nothing_make_room_for_the_next_guess():
     service, shared = Service(), Table()
     shared["vgx"] = {}

@@ -34,6 +34,7 @@ from pytest_apifuzz.knowledge.scope import (
     is_account_kind,
     is_tenant_kind,
     judges,
+    limits_traffic,
     only_reads,
     says_delete,
     says_everything,
@@ -121,6 +122,8 @@ class SafetyGuard:
             return False
         if takes_over_session(operation):
             raise Forbidden("it could end the run's own session")
+        if limits_traffic(operation):
+            raise Forbidden("it could set a limit on requests, which would hold for all clients and for the run")
         foreign = [name for name in operation.path_names if not self._owns(case, name, segments)]
         if needs and not self._disposable:
             foreign = [
@@ -246,8 +249,9 @@ class SafetyGuard:
         if keyless and case.identity == "throwaway" and scope.is_own_account(operation):
             return None
         if keyless and scope.is_about_caller(operation):
-            advice = "; the apifuzz_new_user fixture can give it another" * scope.is_own_account(operation)
-            what = f"it acts on the run's own account or session{advice}"
+            what = "its path suggests that it could change the run's own access"
+            if scope.is_own_account(operation):
+                what = "it acts on the run's own account or session; the apifuzz_new_user fixture can give it another"
             return _Harm(what, True, finder.own_places(), noun(shape(operation)))
         kind = scope.collection(operation)
         replaces = operation.method == "PUT" and bool(kind) and not _names_one(case, finder)
