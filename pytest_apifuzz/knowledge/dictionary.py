@@ -16,7 +16,7 @@ from typing import Any
 from pytest_apifuzz.knowledge.addresses import named_by
 from pytest_apifuzz.knowledge.links import is_at, sources_of
 from pytest_apifuzz.knowledge.processors import Offer, offer_at
-from pytest_apifuzz.knowledge.routes import Shape, is_item, names_collection, only_asks, shape, subjects
+from pytest_apifuzz.knowledge.routes import Shape, is_item, names_collection, noun, only_asks, shape, subjects
 from pytest_apifuzz.knowledge.slots import Name, Slot
 from pytest_apifuzz.lexicon import KEYS, SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer, dig, leaves
@@ -110,11 +110,14 @@ class Dictionary:
             made = offer.selector.where is not None or (
                 created and (position is None or _is_ours(offer.selector.pointer, played))
             )
+            name = Name.of(offer.name, self._qualifiable)
+            if made and name.words == ("token",) == noun(shape(case.operation))[-1:]:
+                name = Name(name.words, (), "token")  # A token is its own key.
             return KnownValue(
                 case,
                 offer.selector,
                 (sample := played.select(offer.selector)),
-                Name.of(offer.name, self._qualifiable),
+                name,
                 about if own else (holder,),
                 own,
                 (made and own) or (may_add and offer.selector.source == "request" and sample in fresh),

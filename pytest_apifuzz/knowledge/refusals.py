@@ -20,6 +20,7 @@ from pytest_apifuzz.lexicon.sentences import (
     QUOTED_WORD,
     SAYS_SWITCHED_OFF,
     SAYS_TAKEN,
+    SPELT_PLACE,
 )
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played
@@ -64,7 +65,8 @@ def complaints(refused: Played) -> list[Complaint]:
             found.append(Complaint(text, field))
         else:
             for sentence in re.split(r"[;\n]|\. |, (?=\[)", text):
-                named = [Complaint(sentence, other) for other in _named_in(sentence, fields, case)]
+                meant = _spelt_out_in(sentence, fields) or _named_in(sentence, fields, case)
+                named = [Complaint(sentence, other) for other in meant]
                 if not named and (wanted := NAMES_REQUIRED.search(sentence)):
                     named = [Complaint(sentence, _undocumented((wanted[1] or wanted[2],), case))]
                 found += [*_quoted_in(sentence, fields, refused.sent), *named] or [Complaint(sentence)]
@@ -161,6 +163,13 @@ def _at(place: Pointer, fields: Sequence[Field], case: Case) -> Field | None:
 
     exact = max(filter(within, fields), key=depth, default=None) if place else None
     return exact or next((field for field in fields if named and words(field.name) == named[-1]), None)
+
+
+def _spelt_out_in(text: str, fields: Sequence[Field]) -> list[Field]:
+    """`items[2].name` is the name of an item, whatever else is called `name`."""
+    places = [re.findall(r"\w+", place) for place in SPELT_PLACE.findall(text[:300])]
+    pointers = [("body", *(0 if key.isdecimal() else key for key in place)) for place in places]
+    return [field for field in fields if field.pointer in pointers]
 
 
 def _named_in(text: str, fields: Sequence[Field], case: Case) -> list[Field]:

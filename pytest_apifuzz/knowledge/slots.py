@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from pytest_apifuzz.generate.fields import Field
 from pytest_apifuzz.knowledge.routes import Shape, acted_on, deletes, noun, positions, shape
+from pytest_apifuzz.knowledge.tokens import is_token_place
 from pytest_apifuzz.lexicon import KEYS, PEOPLE, ROLES, VERSIONS, Words, likeness, unwrapped, words
 from pytest_apifuzz.lexicon.sentences import NO_HINT
 from pytest_apifuzz.model.case import Case, Pointer, dig
@@ -103,6 +104,8 @@ def slot_for(
     # gRPC calls a path variable by its place in the request: `{execution.workflowId}`.
     last = field.name.rpartition(".")[2] if field.pointer[0] == "path" else ""
     name = Name.of(last if words(last)[1:] else field.name, qualifiable)
+    if is_token_place(operation, field.pointer):
+        name = Name(name.words, ("token",), "token")
     collection = None
     if field.pointer[0] == "path":
         collection = shape(operation)[: positions(operation)[str(field.pointer[1])]]

@@ -81,3 +81,4 @@ WAIT_LENGTHS = (
     rf"|(block|poll|hold)(_({TIME_UNITS}))+"
 )
 WAIT_SWITCHES = r"wait(_(for|until)(_\w+)?)?|watch|follow|tail|block|blocking|(long_?)?poll(ing)?|stream(ing)?"
+OF_TOKENS = vocabulary("token refresh access")

@@ -45,6 +45,7 @@ OF_ENVELOPES = vocabulary("error err exception fault message msg detail reason d
 ECHO_KEYS = ("input", "request_body", "rejectedValue", "url", "info", "instance", "trace", "timestamp", "path")
 NO_KIND = KEYS | vocabulary("the a an with for of by to no not get find found unable could invalid unknown given")
 NAMES_REQUIRED = re.compile(r"""['"`](\w+)['"`] is (?:a )?required|(?:required|missing) \w+:? ['"`](\w+)['"`]""", re.I)
+SPELT_PLACE = re.compile(r"\b[A-Za-z_]\w*(?:\[\d+\]|\.\w+)+")
 SAYS_TAKEN = re.compile("already|duplicate|unique|taken|conflict|in use")
 _NUMBER = r"\D{0,25}?(-?\d+(?:\.\d+)?)"
 LOWER_BOUND = re.compile(
@@ -75,7 +76,8 @@ SAYS_BAD_ADDRESS = re.compile(
 SAYS_UNREACHABLE = re.compile("fetch|resolv|reach|connect|download|look ?up|dns|no such host|not known|retriev")
 SAYS_SWITCHED_OFF = re.compile(
     r"not (been |yet )?(enabled|implemented|activated|licensed|configured)|(is|are|been|feature) (currently )?disabled"
-    r"|unimplemented|(switched|turned) off|(enterprise|premium|paid)[ -](only|edition|feature|plan|licen)",
+    r"|unimplemented|(switched|turned) off|(enterprise|premium|paid)[ -](only|edition|feature|plan|licen)"
+    r"|(licen[cs]e|plan|edition) does not (allow|include|support)|not available (on|in) (your|this) (plan|edition)",
     re.IGNORECASE,
 )
 

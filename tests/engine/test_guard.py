@@ -1,6 +1,8 @@
 """Which writes are sent, by default and with `disposable`, and the reason that is given for the others."""
 
 import copy
+import uuid
+from functools import partial
 
 import pytest
 
@@ -14,7 +16,7 @@ from pytest_apifuzz.knowledge.scope import Scope
 from pytest_apifuzz.model.case import leaves
 from tests.harness import api_of, fuzz
 from tests.runners import runner_on
-from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
+from tests.services import AS_ALICE, FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
 
 ADVICE = "--apifuzz-disposable"
 
@@ -105,6 +107,42 @@ def test_a_post_without_a_body_is_a_create_only_if_its_path_shows_a_list(shown, 
     service.on("POST /token", lambda call: {}, creates=True)
     result = fuzz(service.document, service, only=["POST /token"], phases="reach")
     assert ("POST /token" in result.run.reached) == is_sent
+
+
+def with_tokens(issued, *, required=("refresh",)):
+    """The user's own token is valid. `issued` makes the one that a create returns."""
+    service, valid = Service(), {"alice-token"}
+
+    def issue(call):
+        valid.add(token := issued())
+        return {"token": token}
+
+    def act(call, *, ends):
+        if (token := call.body.get("refresh", "alice-token")) not in valid:
+            raise Refuse(400, {"detail": "Not valid."})
+        valid.difference_update([token] if ends else [])
+        return {}
+
+    service.on("POST /tokens", issue, creates=True)
+    for verb in "blacklist", "refresh", "rotate":
+        service.on(f"POST /tokens/{verb}", partial(act, ends=verb != "refresh"), body=members(*required, refresh=TEXT))
+    return service, valid
+
+
+def test_a_token_that_the_run_created_may_be_ended():
+    service, valid = with_tokens(lambda: f"tk-{uuid.uuid4().hex}")
+    result = fuzz(service.document, service, cases=20, **AS_ALICE)
+    assert (len(result.run.reached), result.found, "alice-token" in valid) == (4, [], True)
+
+
+@pytest.mark.parametrize(
+    ("issued", "required"), [(lambda: "alice-token", ["refresh"]), (lambda: f"tk-{uuid.uuid4().hex}", [])]
+)
+def test_the_runs_own_token_is_never_ended(issued, required):
+    service, valid = with_tokens(issued, required=required)
+    ending = {"POST /tokens/blacklist", "POST /tokens/rotate"}
+    assert ending.isdisjoint(fuzz(service.document, service, cases=20, disposable=True, **AS_ALICE).run.reached)
+    assert "alice-token" in valid
 
 
 def test_a_flag_that_selects_everything_is_not_set():

@@ -7,8 +7,10 @@ from urllib.parse import parse_qsl
 import pytest
 
 from pytest_apifuzz.generate.encode import to_step
+from pytest_apifuzz.knowledge.refusals import is_switched_off
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.scenario.model import JsonBody
+from pytest_apifuzz.wire.messages import Response
 from tests.harness import api_of, fuzz, replays
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
 
@@ -48,6 +50,25 @@ def test_a_list_that_is_missing_until_an_item_is_put_into_it():
     service.on("GET /roles", lambda call: sorted(roles) or roles["any"])
     service.on("PUT /roles/{name}", lambda call, name: roles.setdefault(name, {}), body=members())
     assert reaches(service, "GET /roles")
+
+
+def test_a_refusal_that_spells_out_the_place_of_a_field_whose_name_is_used_twice():
+    service, steps = Service(), {"type": "array", "items": members(name=TEXT, note=TEXT)}
+
+    @service.on("POST /flows", body=members("name", "steps", name=TEXT, steps=steps), creates=True)
+    def create(call):
+        refuse_unless(call.body["steps"], "steps must not be empty")
+        refuse_unless("name" in call.body["steps"][0], "The flow is invalid. steps[0].name (invalid_type): Required")
+        return {}
+
+    assert reaches(service, "POST /flows")
+
+
+@pytest.mark.parametrize(
+    "message", ["enterprise-only feature", "Your license does not allow for LDAP.", "Not available on your plan"]
+)
+def test_what_a_licence_lacks_is_switched_off(message):
+    assert is_switched_off(Response(403, (), message.encode()))
 
 
 def test_keys_that_name_nothing_make_room_for_the_next_guess():

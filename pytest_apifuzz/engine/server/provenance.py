@@ -11,6 +11,7 @@ from pytest_apifuzz.generate.fields import Field, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.routes import acted_on, is_item, noun, per_operation, positions, shape
 from pytest_apifuzz.knowledge.scope import Scope, says_delete
+from pytest_apifuzz.knowledge.tokens import is_token_place
 from pytest_apifuzz.lexicon import SAME_KEYS, Words, likeness, unwrapped, words
 from pytest_apifuzz.lexicon.fields import BOUNDS, NAMING, PARTIES, SELECTING
 from pytest_apifuzz.lexicon.secret_names import secrecy
@@ -123,6 +124,8 @@ class KeyFinder:
     def _classify(self, pointer: Pointer, field: Field | None) -> KeyPlace | None:
         names = [said for key in pointer[1:] if isinstance(key, str) and (said := words(key))]
         kind = self._kinds[0] if self._kinds else ()
+        if self._is_about_caller and field and field.required and is_token_place(self._operation, pointer):
+            return KeyPlace(("token",), own=True)
         # The last key on the way decides, so that `id: {"in": [1]}` is one.
         at = max((index for index, name in enumerate(names) if name[-1] in _IDS), default=None)
         if at is None:

@@ -25,6 +25,7 @@ from pytest_apifuzz.knowledge.addressing import subject, whole_subject
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refusals import is_taken
 from pytest_apifuzz.knowledge.routes import deletes, destroys, is_item, names_collection, noun, only_asks, shape
+from pytest_apifuzz.knowledge.tokens import ends_its_token, tokens_in
 from pytest_apifuzz.knowledge.variations import repeated
 from pytest_apifuzz.lexicon import KEYS, Words, words
 from pytest_apifuzz.model.case import Case, Pointer, leaves
@@ -268,6 +269,8 @@ class Resources:
             self._changes.append(played)
         if played.succeeded and destroys(operation):
             self._account_for_deletion(played)
+        elif tokens := tokens_in(case):  # It is used for as long as it holds, since a user may be allowed only one.
+            self._live.forget(*(token.case for token in tokens if played.succeeded and ends_its_token(operation)))
         elif aimed_at and (is_item(operation) or updates or not self._memory.routes.may_create(operation)):
             self._altered.add(aimed_at)
             if is_item(operation) or updates:

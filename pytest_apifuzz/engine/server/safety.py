@@ -41,6 +41,7 @@ from pytest_apifuzz.knowledge.scope import (
     searches,
     takes_over_session,
 )
+from pytest_apifuzz.knowledge.tokens import tokens_in
 from pytest_apifuzz.lexicon import Words, likeness, plain_words, vocabulary, words
 from pytest_apifuzz.lexicon.fields import ALL_FLAGS, REMOVING, THE_OTHERS
 from pytest_apifuzz.lexicon.paths import ACCOUNTS, EVERYTHING, SAYS_DESTROY, SAYS_HALT
@@ -77,6 +78,7 @@ class Evidence:
     """Whether the operation's own test is running."""
     learned: Collection[str] = ()
     """Names and values from the app's code or data. They are as likely to be in use as listed ones."""
+    is_credential: Callable[[str], bool] = lambda text: False
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,9 @@ class SafetyGuard:
             raise Forbidden("it could end the run's own session")
         if limits_traffic(operation):
             raise Forbidden("it could set a limit on requests, which would hold for all clients and for the run")
+        tokens = [str(needs[ref.case].select(ref.selector)) for ref in tokens_in(case)] if needs else []
+        if any(map(self._evidence.is_credential, tokens)):
+            raise Forbidden("the token that the server gave for it is the one that the run itself uses")
         foreign = [name for name in operation.path_names if not self._owns(case, name, segments)]
         if needs and not self._disposable:
             foreign = [

@@ -75,6 +75,7 @@ class Sender:
             self._keys.names_another,
             is_due,
             memory.leads.learned,
+            lambda text: self.runner.redactor.configured(text) != text,
         )
         self.safety = SafetyGuard(
             self._scope, evidence, disposable=settings.disposable, shared=shared, pinned=settings.pinned
