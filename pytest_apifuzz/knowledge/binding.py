@@ -10,7 +10,16 @@ from pytest_apifuzz.generate.fields import apply, fields_of
 from pytest_apifuzz.generate.plausible import unique_for
 from pytest_apifuzz.knowledge.dictionary import CONVINCING, Dictionary, KnownValue, is_structural
 from pytest_apifuzz.knowledge.links import pointer_in
-from pytest_apifuzz.knowledge.routes import Routes, destroys, is_item, noun, only_asks, shape, shared_variables
+from pytest_apifuzz.knowledge.routes import (
+    Routes,
+    destroys,
+    is_item,
+    noun,
+    only_asks,
+    positions,
+    shape,
+    shared_variables,
+)
 from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
 from pytest_apifuzz.lexicon import SAME_KEYS, likeness
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
@@ -76,6 +85,8 @@ class Binder:
             for score, entry in self._ranked(slot, Case(operation, {"path": bound}))
         ]
         ranked.sort(key=lambda match: -match[0])
+        parents = _parents_of(bound, slot)
+        ranked = [match for match in ranked if match[1].ref in parents] or ranked
         proven = [entry for _, entry in ranked if not widely and self._dictionary.has_worked(slot, entry.ref)]
         if proven:
             names = {entry.name for entry in proven}
@@ -258,6 +269,17 @@ class Binder:
                 ref = _ref(slot, entry, self._dictionary)
                 if path or (entry.created and ref.home):
                     yield score, ref
+
+
+def _parents_of(children: PathValues, slot: Slot) -> list[Any]:
+    """A child's key holds only beneath its own parent, even if the path that gave it begins in another way."""
+    return [
+        key.case.get(("path", name))
+        for key in children.values()
+        if isinstance(key, Ref) and slot.collection
+        for name, at in positions(key.case.operation).items()
+        if name == slot.pointer[1] and shape(key.case.operation)[:at][-1:] == slot.collection[-1:]
+    ]
 
 
 def _is_like(entry: KnownValue, proven: list[KnownValue], slot: Slot) -> bool:

@@ -149,12 +149,12 @@ class Repairs:
         # A read-only id that the server wants all the same must not be that of an existing record.
         if (SAYS_TAKEN.search(text) or schema.flat.get("readOnly")) and (fresh := unique_for(field.schema, field.name)):
             yield fresh
+        if words(field.name)[-1:] == ("mask",):  # it names the fields that are meant
+            yield from islice((other.name for other in fields_of(case) if _is_masked(other, field, case)), 3)
         lesson = self._lessons.get(_name(field.pointer), ABSENT)
         if lesson is not ABSENT and (isinstance(lesson, Unique) or field.schema.accepts(lesson)):
             yield lesson
         yield from self._as_told(field, complaint.text, case)
-        if words(field.name)[-1:] == ("mask",):  # it names the fields that are meant
-            yield from islice((other.name for other in fields_of(case) if _is_masked(other, field, case)), 3)
         if current is ABSENT or current in ("", [], {}, None) or SAYS_MISSING.search(text):
             yield from self._filled(field, is_stored=case.operation.method in ("POST", "PUT"))
         # Another spelling of the same, such as `3600s` for `PT1H`, or a word that is quoted as an example.

@@ -45,6 +45,44 @@ def test_a_key_that_the_server_gave_is_tried_though_it_breaks_the_documents_patt
     assert ("GET /hooks/{key}" in result.run.reached, result.found) == (True, [])
 
 
+def test_a_child_is_used_beneath_its_own_parent_where_the_paths_begin_differently():
+    service, spaces, found = Service(), Table(), []
+
+    def create_space(call):
+        spaces[call.body["space"]] = Table()
+        return call.body
+
+    def create_job(call, space):
+        spaces[space][call.body["jobName"]] = {}
+        return call.body
+
+    for prefix in "", "/v2":
+        service.on(f"POST {prefix}/spaces", create_space, body=members("space", space=TEXT), creates=True)
+    service.on("POST /spaces/{space}/jobs", create_job, body=members("jobName", jobName=TEXT), creates=True)
+
+    @service.on("GET /v2/spaces/{space}/jobs/{jobName}")
+    def read_job(call, space, job):
+        found.append(job in spaces[space])
+        return spaces[space][job]
+
+    fuzz(service.document, service, phases="reach")
+    assert found[0]
+
+
+def test_a_mask_names_its_own_fields_before_those_of_another_operation():
+    service, masks = Service(), {"colour": [], "size": []}
+    for name, seen in masks.items():
+
+        @service.on(f"POST /{name}", body=members("mask", "options", mask=TEXT, options=members(**{name: TEXT})))
+        def update(call, name=name, seen=seen):
+            seen.append(call.body["mask"])
+            refuse_unless(call.body["mask"] == name, "mask has an invalid path")
+            return {}
+
+    assert len(fuzz(service.document, service, phases="reach").run.reached) == 2
+    assert ("colour" in masks["size"], "size" in masks["colour"]) == (False, False)
+
+
 def test_a_list_that_is_missing_until_an_item_is_put_into_it():
     service, roles = Service(), Table()
     service.on("GET /roles", lambda call: sorted(roles) or roles["any"])
