@@ -14,6 +14,7 @@ from pytest_apifuzz.baseline.scripting import is_page
 from pytest_apifuzz.engine.findings.shrinking import differences
 from pytest_apifuzz.engine.server.settling import NO_CACHE
 from pytest_apifuzz.generate.fields import label_of
+from pytest_apifuzz.knowledge.bodies import changed_media_type
 from pytest_apifuzz.knowledge.refusals import gist
 from pytest_apifuzz.knowledge.routes import only_asks
 from pytest_apifuzz.lexicon import is_date, lists
@@ -86,7 +87,8 @@ def _what_differs(case: Case, base: Case) -> str:
 
 def differences_in(case: Case, recipes: Mapping[Operation, Sequence[Case]]) -> str:
     """How it differs from its operation's usual request. The words are the same in every recording."""
-    said = []
+    media_type = changed_media_type(case, recipes.get(case.operation, [case])[0])
+    said = [f"the body is {media_type}"] if media_type else []
     for step in case, *reversed(ancestry(case)):
         versions = (differences(recipe.values, step.values) for recipe in recipes.get(step.operation, [step]))
         edits = min(([edit for edit in found if not isinstance(edit.value, Ref)] for found in versions), key=len)

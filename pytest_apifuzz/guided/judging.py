@@ -9,6 +9,7 @@ from pytest_apifuzz.engine.findings.shrinking import differences
 from pytest_apifuzz.engine.probe import Probe
 from pytest_apifuzz.generate.negotiation import ACCEPT
 from pytest_apifuzz.guided.looks import Look
+from pytest_apifuzz.knowledge.bodies import changed_media_type
 from pytest_apifuzz.model.case import Case, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, substitute
 
@@ -41,7 +42,10 @@ def judge(look: Look, probe: Probe) -> list[Candidate]:
 
 
 def _is_undocumented(case: Case) -> bool:
-    """The document promises nothing of the answer to a parameter that it does not have, such as `?format=csv`."""
+    """The document promises nothing of the answer to a media type or a parameter that it does not have."""
+    media_types = {content.media_type for content in case.operation.inputs.bodies}
+    if media_types and case.content and case.content.media_type not in media_types:
+        return True
     declared = {(parameter.location, parameter.name) for parameter in case.operation.inputs.parameters}
     sent = {(location, name) for location in ("query", "header", "cookie") for name in case.values.get(location, ())}
     return not sent <= declared | {ACCEPT}
@@ -50,6 +54,8 @@ def _is_undocumented(case: Case) -> bool:
 def _with_what_varied(candidate: Candidate, look: Look, probe: Probe) -> Candidate:
     case, base = look.case, probe.best(look.case.operation)
     circumstance = "others came first" if base and case.after != base.after and case.after else ""
+    if base and (media_type := changed_media_type(case, base)):
+        circumstance = f"the body is {media_type}"
     for step in (one.case for one in look.earlier if not one.case.watched) if base else ():
         has_learned = any(str(leaf) in probe.memory.leads.learned for _, leaf in leaves(step.values))
         if base and _differs(case, base):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from pytest_apifuzz.engine.probe import Probe
-from pytest_apifuzz.guided import parameters
+from pytest_apifuzz.guided import media_types, parameters
 from pytest_apifuzz.guided.codes import codes_for
 from pytest_apifuzz.guided.injection import Injection
 from pytest_apifuzz.guided.looks import LONGEST, Edit, Input, Look
@@ -17,6 +17,7 @@ from pytest_apifuzz.guided.numbers import NumberSearch, direct_variables, is_num
 from pytest_apifuzz.guided.progress import Progress, TaskKey
 from pytest_apifuzz.guided.texts import TextProposer
 from pytest_apifuzz.guided.values import ValueProposer
+from pytest_apifuzz.knowledge.bodies import in_media_type
 from pytest_apifuzz.knowledge.leads import Undocumented
 from pytest_apifuzz.knowledge.routes import shape
 from pytest_apifuzz.lexicon.secret_names import secrecy
@@ -95,6 +96,10 @@ class Tasks:
                     yield Task(rank, key, partial(self._edit, look, test, *edits))
         for place in parameters.lacking(look, reading):
             yield Task(rank, TaskKey(test, place.pointer), partial(self._add_parameter, look, place, test))
+        for media_type in media_types.wanted_by(look, reading, self._progress.learner):
+            # Shared code may take a type only with one method.
+            key = TaskKey(test, (media_type, look.case.operation.method), (), _setting(look))
+            yield Task(rank, key, partial(self._send_as, look, media_type, test))
 
     def _for_numbers(self, look: Look, reading: Reading, number: int, rank: Rank) -> Iterator[Task]:
         test, values, tip = reading.test, reading.values, partial(self._tip, look, reading, number)
@@ -137,6 +142,11 @@ class Tasks:
         if (is_found or any(word in (*one.values, one.result) for one in after)) and parameters.is_worth_telling(place):
             where = str(place.pointer[0]), place.name, test.at.file, test.whole.span[0]
             self._leads.undocumented.append(Undocumented(look.case.operation.label, *where))
+
+    def _send_as(self, look: Look, media_type: str, test: Test) -> None:
+        for case in in_media_type(look.case, media_type, self._probe.memory):
+            if (found := self._send(case, look.state, test)) and found.played.succeeded:
+                return
 
     def _tip(self, look: Look, reading: Reading, number: int) -> None:
         if direct_variables(look, reading) or self._progress.is_open(reading.test):

@@ -76,24 +76,34 @@ def json_patches(case: Case, memory: Memory) -> Iterator[Case]:
 
 def other_media_types(case: Case, refusal: Response, memory: Memory) -> Iterator[Case]:
     """After a 415: the types that the answer names, then the document's others, then the usual ones."""
-    inputs = case.operation.inputs
-    sent = case.content or inputs.any_json
     said = " ".join([*(refusal.header(name) or "" for name in ("Accept-Post", "Accept-Patch")), refusal.text[:2000]])
     named = re.findall(r"\b(?:application|multipart|text)/[\w.+-]*\w", said)
-    documented = {content.media_type: content for content in inputs.bodies}
+    documented = [content.media_type for content in case.operation.inputs.bodies]
     patches = ("application/merge-patch+json", _JSON_PATCH) * (case.operation.method == "PATCH")
     for media_type in dict.fromkeys([*named, *documented, *patches, *_USUAL_TYPES]):
-        content = documented.get(media_type) or replace(sent, media_type=media_type)
-        if media_type == _JSON_PATCH and media_type not in documented:
-            content = replace(inputs.any_json, media_type=media_type)
-        if content.schema.data == sent.schema.data:
-            yield replace(case, content=content, values={"body": {}, **case.values})
-        elif is_json_patch(content):
-            yield from json_patches(replace(case, content=content), memory)
-        else:
-            with suppress(DocumentDefect):
-                body = plausible_case(case.operation, content=content, providers=memory.providers).get(("body",))
-                yield memory.binder.link(replace(case, content=content).set(("body",), body), only=("body",))
+        yield from in_media_type(case, media_type, memory)
+
+
+def in_media_type(case: Case, media_type: str, memory: Memory) -> Iterator[Case]:
+    """With the same body, unless that type has a schema of its own."""
+    inputs = case.operation.inputs
+    sent, documented = case.content or inputs.any_json, {content.media_type: content for content in inputs.bodies}
+    content = documented.get(media_type) or replace(
+        inputs.any_json if media_type == _JSON_PATCH else sent, media_type=media_type
+    )
+    if content.schema.data == sent.schema.data:
+        yield replace(case, content=content, values={"body": {}, **case.values})
+    elif is_json_patch(content):
+        yield from json_patches(replace(case, content=content), memory)
+    else:
+        with suppress(DocumentDefect):
+            body = plausible_case(case.operation, content=content, providers=memory.providers).get(("body",))
+            yield memory.binder.link(replace(case, content=content).set(("body",), body), only=("body",))
+
+
+def changed_media_type(case: Case, usual: Case) -> str | None:
+    is_changed = case.content and usual.content and case.content.media_type != usual.content.media_type
+    return case.content.media_type if case.content and is_changed else None
 
 
 def _schema_of_resource(operation: Operation, routes: Routes) -> Schema | None:

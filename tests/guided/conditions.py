@@ -100,6 +100,11 @@ def one_request(service):
         if name.startswith("tmp::") and name.endswith((".bak1", ".old2")) and len(name) == 21:
             return {"share": 1 / one}
 
+    @route("POST /media-type", note=TEXT)
+    def media_type(note):
+        if request.mimetype in ("application/vnd.notes.v1+json", "text/plain"):
+            return {"share": 1 / one}
+
     @route("POST /table", plan=TEXT)
     def table(plan):
         if plan not in PLANS:

@@ -1,0 +1,22 @@
+"""The media types that the app's code compares a request's own with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from pytest_apifuzz.guided.learning import Learner
+from pytest_apifuzz.guided.looks import Look
+from pytest_apifuzz.watch.model import Reading, values_of
+from pytest_apifuzz.wire.messages import essence
+
+_MEDIA_TYPE = re.compile(r"(application|multipart|text)/[\w.+-]+", re.ASCII)
+
+
+def wanted_by(look: Look, reading: Reading, learner: Learner) -> Iterator[str]:
+    sent = essence(look.played.exchange.request.header("Content-Type") or "")
+    if sent and reading.test.kind in ("==", "in", "key", "startswith"):
+        texts = [text for operand in (0, 1) for text in values_of([reading], operand) if type(text) is str]
+        for text in texts if sent in map(essence, texts) else ():
+            if text != sent and _MEDIA_TYPE.fullmatch(text) and learner.is_constant(text):
+                yield text
