@@ -7,10 +7,19 @@ from collections.abc import Iterator
 
 from pytest_apifuzz.guided.learning import Learner
 from pytest_apifuzz.guided.looks import Look
+from pytest_apifuzz.knowledge.routes import Routes, only_asks
+from pytest_apifuzz.model.case import Case
+from pytest_apifuzz.model.refs import refs
 from pytest_apifuzz.watch.model import Reading, values_of
 from pytest_apifuzz.wire.messages import essence
 
 _MEDIA_TYPE = re.compile(r"(application|multipart|text)/[\w.+-]+", re.ASCII)
+
+
+def may_change(case: Case, routes: Routes) -> bool:
+    """The app may not read the body then. A write that only its body narrows would apply to everybody's records."""
+    is_on_our_own = any(at[0] == "path" and ref.ours for at, ref in refs(case))
+    return is_on_our_own or only_asks(case.operation) or routes.may_create(case.operation)
 
 
 def wanted_by(look: Look, reading: Reading, learner: Learner) -> Iterator[str]:

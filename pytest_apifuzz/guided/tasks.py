@@ -144,7 +144,10 @@ class Tasks:
             self._leads.undocumented.append(Undocumented(look.case.operation.label, *where))
 
     def _send_as(self, look: Look, media_type: str, test: Test) -> None:
-        for case in in_media_type(look.case, media_type, self._probe.memory):
+        memory = self._probe.memory
+        if not media_types.may_change(look.case, memory.routes):
+            return
+        for case in in_media_type(look.case, media_type, memory):
             if (found := self._send(case, look.state, test)) and found.played.succeeded:
                 return
 

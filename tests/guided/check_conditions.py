@@ -12,7 +12,7 @@ FAULTS = {
     "POST /equality": '"mode" is "legacy-import"',
     "POST /computed": '"voucher" has the app\'s own `season`',
     "GET /affixes": '"name" is "tmp::aaaaaaaaaaa.bak1"',
-    "POST /media-type": "the body is application/vnd.notes.v1+json",
+    "POST /notes/search": "the body is application/vnd.notes.v1+json",
     "POST /table": '"plan" is "enterprise-2031"',
     "POST /set": '"region" has the app\'s own `regions`',
     "POST /split": '"reference" is "urn::8128"',

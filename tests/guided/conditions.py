@@ -100,7 +100,7 @@ def one_request(service):
         if name.startswith("tmp::") and name.endswith((".bak1", ".old2")) and len(name) == 21:
             return {"share": 1 / one}
 
-    @route("POST /media-type", note=TEXT)
+    @route("POST /notes/search", note=TEXT)
     def media_type(note):
         if request.mimetype in ("application/vnd.notes.v1+json", "text/plain"):
             return {"share": 1 / one}

@@ -4,7 +4,7 @@ import secrets
 import pytest
 from flask import request
 
-from tests.guided.conditions import TEXT, Service, accounts
+from tests.guided.conditions import NUMBER, TEXT, Service, accounts
 from tests.guided.guiding import guide
 
 
@@ -30,6 +30,22 @@ def test_a_learned_word_that_destroys_is_sent_only_if_data_is_disposable(service
 
     guide(service, disposable=disposable)
     assert done == ({"compact", "purge", "wipe"} if disposable else {"compact"})
+
+
+def test_a_write_that_only_its_body_narrows_keeps_its_media_type(service):
+    media_types = set()
+
+    @service.route("POST /notes", status=201, title=TEXT)
+    def create(title):
+        return {"id": service.new_id()}
+
+    @service.route("POST /notes/archive", note_id=NUMBER)
+    def archive(note_id):
+        media_types.add(request.mimetype)
+        return {"has_read_the_body": request.mimetype != "application/vnd.all+json"}
+
+    guide(service)
+    assert media_types == {"application/json"}
 
 
 def test_a_learned_key_is_not_the_runs_own(service):
