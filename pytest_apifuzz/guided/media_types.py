@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from pytest_apifuzz.guided.learning import Learner
 from pytest_apifuzz.guided.looks import Look
+from pytest_apifuzz.knowledge.bodies import MEDIA_TYPE
 from pytest_apifuzz.knowledge.routes import Routes, only_asks
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.model.refs import refs
 from pytest_apifuzz.watch.model import Reading, values_of
 from pytest_apifuzz.wire.messages import essence
-
-_MEDIA_TYPE = re.compile(r"(application|multipart|text)/[\w.+-]+", re.ASCII)
 
 
 def may_change(case: Case, routes: Routes) -> bool:
@@ -27,5 +25,5 @@ def wanted_by(look: Look, reading: Reading, learner: Learner) -> Iterator[str]:
     if sent and reading.test.kind in ("==", "in", "key", "startswith"):
         texts = [text for operand in (0, 1) for text in values_of([reading], operand) if type(text) is str]
         for text in texts if sent in map(essence, texts) else ():
-            if text != sent and _MEDIA_TYPE.fullmatch(text) and learner.is_constant(text):
+            if text != sent and MEDIA_TYPE.fullmatch(text) and learner.is_constant(text):
                 yield text

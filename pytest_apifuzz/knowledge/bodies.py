@@ -21,6 +21,7 @@ from pytest_apifuzz.spec.schema import Schema
 from pytest_apifuzz.wire.bodies import FORM
 from pytest_apifuzz.wire.messages import Response, is_json
 
+MEDIA_TYPE = re.compile(r"\b(?:application|multipart|text)/[\w.+-]*\w", re.ASCII)
 _JSON_PATCH = "application/json-patch+json"
 _USUAL_TYPES = ("application/json", FORM, "multipart/form-data")
 _MOST_PATCHED = 4
@@ -77,7 +78,7 @@ def json_patches(case: Case, memory: Memory) -> Iterator[Case]:
 def other_media_types(case: Case, refusal: Response, memory: Memory) -> Iterator[Case]:
     """After a 415: the types that the answer names, then the document's others, then the usual ones."""
     said = " ".join([*(refusal.header(name) or "" for name in ("Accept-Post", "Accept-Patch")), refusal.text[:2000]])
-    named = re.findall(r"\b(?:application|multipart|text)/[\w.+-]*\w", said)
+    named = MEDIA_TYPE.findall(said)
     documented = [content.media_type for content in case.operation.inputs.bodies]
     patches = ("application/merge-patch+json", _JSON_PATCH) * (case.operation.method == "PATCH")
     for media_type in dict.fromkeys([*named, *documented, *patches, *_USUAL_TYPES]):
