@@ -84,6 +84,14 @@ def fuzz(
     return Result(run, exchanges, outcomes)
 
 
+def reach(service, label, **options):
+    return fuzz(service.document, service, only=[label], phases="reach", **options)
+
+
+def reaches(service, label, **options):
+    return label in reach(service, label, **options).run.reached
+
+
 def replays(finding, target, **options):
     """Whether the finding's replay file, written and read again, shows the bug on this target."""
     scenario = native.parse(native.dump(finding.scenario, Redactor()).encode(), "finding.replay.yaml")

@@ -23,6 +23,11 @@ class Refuse(Exception):
         self.status, self.body = status, body
 
 
+def refuse_unless(condition, message, status=400):
+    if not condition:
+        raise Refuse(status, {"errorMessage": message})
+
+
 class Table(dict):
     """Rows by id. A missing one is a 404."""
 

@@ -24,13 +24,7 @@ from pytest_apifuzz.knowledge.configured import configured_places, with_configur
 from pytest_apifuzz.knowledge.memory import Memory
 from pytest_apifuzz.knowledge.refusals import complaints, gist
 from pytest_apifuzz.knowledge.routes import shape
-from pytest_apifuzz.knowledge.variations import (
-    extras,
-    from_first_page,
-    opening_first,
-    with_extras,
-    with_fresh_text,
-)
+from pytest_apifuzz.knowledge.variations import extras, from_first_page, with_extras, with_fresh_text
 from pytest_apifuzz.lexicon.sentences import STATES_RULE
 from pytest_apifuzz.model.case import ABSENT, Case, Pointer
 from pytest_apifuzz.model.refs import Played, fingerprint, target
@@ -123,13 +117,17 @@ class Reacher:
                 return False
             reached = (self.reach(producer, effort if required else 0) for producer in producers)
             if any(reached):
-                # On a second try the first guess was not enough, so have the others at hand.
-                list(reached if effort else ())
+                # On a second try the first guess was not enough, and an empty list gives none. So reach the others.
+                list(reached if effort or (required and self._has_no_key(need.slot.pointer, case)) else ())
             elif is_awaited and self._waiting.intersection(producers):
                 return False
         for earlier in routes.makers_of(case.operation) + (routes.actions_near(case.operation) if effort else []):
             self.reach(earlier)
         return True
+
+    def _has_no_key(self, pointer: Pointer, case: Case) -> bool:
+        slot = self._memory.binder.slots(case).get(pointer) if pointer[0] == "path" else None
+        return bool(slot and not self._memory.binder.alternatives(slot, case))
 
     def recheck(self, recipe: Case) -> None:
         """Forget the recipe if it has stopped working."""
@@ -305,7 +303,7 @@ class Reacher:
         if schema in self._log.furnished:
             return None
         self._log.furnished.add(schema or case.operation)
-        additions = opening_first(extras(case, self._memory, self.prepared), case, self._memory)
+        additions = extras(case, self._memory, self.prepared)
         # Flags are rarely refused, unlike invented text and guessed references.
         groups = [[extra for extra in additions if (extra.operator == "sure") == sure] for sure in (True, False)]
         best, budget = None, Budget(_ENRICHING, self._time.share(_ENRICHING_TIME))

@@ -20,7 +20,7 @@ from pytest_apifuzz.knowledge.routes import (
     shape,
     shared_variables,
 )
-from pytest_apifuzz.knowledge.slots import Slot, is_id_list, kind_beside, slot_for
+from pytest_apifuzz.knowledge.slots import Slot, kind_beside, slot_for
 from pytest_apifuzz.lexicon import SAME_KEYS, likeness
 from pytest_apifuzz.model.case import ABSENT, Case, Change, Pointer, leaves
 from pytest_apifuzz.model.refs import Ref, ancestry, refs
@@ -300,7 +300,8 @@ def _names_the_new_thing(slot: Slot) -> bool:
     if slot.wants_version or only_asks(operation) or operation.method == "DELETE":
         return False
     about = name.subject or slot.context
-    if (name.key == "id" and operation.method != "POST") or is_id_list(name, slot.pointer):
+    is_id_list = name.words == ("id",) and isinstance(slot.pointer[-1], int)
+    if (name.key == "id" and operation.method != "POST") or is_id_list:
         return False
     return ("new" in name.words and name.key is not None) or likeness(about, noun(shape(operation))) >= 0.9
 

@@ -76,12 +76,13 @@ def json_patches(case: Case, memory: Memory) -> Iterator[Case]:
 
 
 def other_media_types(case: Case, refusal: Response, memory: Memory) -> Iterator[Case]:
-    """After a 415: the types that the answer names, then the document's others, then the usual ones."""
-    said = " ".join([*(refusal.header(name) or "" for name in ("Accept-Post", "Accept-Patch")), refusal.text[:2000]])
-    named = MEDIA_TYPE.findall(said)
-    documented = [content.media_type for content in case.operation.inputs.bodies]
-    patches = ("application/merge-patch+json", _JSON_PATCH) * (case.operation.method == "PATCH")
-    for media_type in dict.fromkeys([*named, *documented, *patches, *_USUAL_TYPES]):
+    """The document's types. After a 415, those that the answer names come before them, and the usual ones after."""
+    types = [content.media_type for content in case.operation.inputs.bodies]
+    if refusal.status == 415:
+        said = [*(refusal.header(name) or "" for name in ("Accept-Post", "Accept-Patch")), refusal.text[:2000]]
+        patches = ("application/merge-patch+json", _JSON_PATCH) * (case.operation.method == "PATCH")
+        types = [*MEDIA_TYPE.findall(" ".join(said)), *types, *patches, *_USUAL_TYPES]
+    for media_type in dict.fromkeys(types):
         yield from in_media_type(case, media_type, memory)
 
 

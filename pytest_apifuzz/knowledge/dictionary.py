@@ -252,20 +252,17 @@ class Dictionary:
         score = 0.0
         if wanted.words == offered.words and (wanted.subject or wanted.key not in self._qualifiable):
             score = (6 if wanted.key and wanted.subject else 4.5) + 2 * same_holder
-        chosen = structural and entry.selector.pointer[:1] == ("path",)
-        if offered.key or chosen:
-            fit = 1 if structural and (chosen or not offered.subject) else slot.fit(entry.subjects)
-            fit = max(fit, slot.fit(entry.holders) * 0.9 * entry.identifies)
-            if fit:
-                score = max(score, 5 * fit + (2 if chosen else _key_bonus(slot, offered.key)) + same_holder * fit)
-        if wanted.key is None and offered.words and wanted.words[-len(offered.words) :] == offered.words:
+        if offered.key and (fit := 1 if structural and not offered.subject else slot.fit(entry.subjects)):
+            score = max(score, 5 * fit + _key_bonus(slot, offered.key) + same_holder * fit)
+        ends_alike = offered.words and wanted.words[-len(offered.words) :] == offered.words
+        if wanted.key is None and ends_alike and not slot.wants_link:
             # `{flowAlias}` names the very field, so it comes before any id.
             about = wanted.words[: -len(offered.words)]
             fit = 1 if structural else max((likeness(about, holder) for holder in entry.holders), default=0)
             score = max(score, 9 * fit)
         if slot.collection is not None and _produces_at(shape(entry.case.operation), slot.collection):
             # Whatever its collection shows may be the key, under any name and at any depth.
-            is_made_here = not is_item(entry.case.operation)
+            is_made_here = not is_item(entry.case.operation) or entry.selector.pointer[:1] == ("path",)
             score = max(score, is_made_here * (5 if entry.is_fresh else 1.3 if structural else 4.2 * bool(offered.key)))
         elif slot.collection is not None and wanted.words == offered.words and _is_loose_result(entry):
             score = max(score, 4.2)
@@ -329,7 +326,7 @@ def _produces_at(producer: Shape, collection: Shape) -> bool:
     return producer in (collection, (*collection, "{}")) and (producer != collection or "{}" not in producer[-1])
 
 
-def _key_bonus(slot: Slot, offered: str | None) -> float:
+def _key_bonus(slot: Slot, offered: str) -> float:
     wanted = slot.name.key
     if wanted is None:
         # `project` wants the project's name if it is plain text, else its id.

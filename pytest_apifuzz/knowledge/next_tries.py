@@ -41,7 +41,6 @@ def next_tries(case: Case, refused: Played, memory: Memory, prepared: Callable[[
         return
     yield 0.1, with_common_parents(case)
     yield from _ranked(islice(with_other_makers(case, memory), 2), 0.105, 0.3)
-    yield 0.11 + doubt, memory.repairs.with_learnt_parts(case)
     yield from _ranked(filter(None, [sent_back(case, memory)]), 0.12 + doubt, 0)
     yield from _ranked(from_records(case, memory), 0.2 + doubt, 0.2)
     yield 0.7 + doubt, with_path_values(case)
@@ -60,9 +59,7 @@ def next_tries(case: Case, refused: Played, memory: Memory, prepared: Callable[[
         if slot.collection is None and slot.name.key and case.get(pointer) is not ABSENT:
             others = (case.set(pointer, other) for other in memory.binder.alternatives(slot, case))
             yield from _ranked(others, 1.4 + doubt / 2, 0.2)
-    for content in case.operation.inputs.bodies[:3]:
-        if case.content and content.schema.data == case.content.schema.data:
-            yield 2.5, replace(case, content=content)
+    yield from _ranked(islice(other_media_types(case, answer, memory), 3), 2.5, 0)
 
 
 def _ranked(cases: Iterable[Case], first: float, step: float) -> Tries:

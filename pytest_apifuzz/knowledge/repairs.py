@@ -43,7 +43,6 @@ class Repairs:
         self._lessons: dict[Words, Any] = {}
         self.rules: dict[Operation, dict[Pointer, Json]] = {}
         """What refusals have said and the document has not."""
-        self._parts: dict[str, tuple[Case, Pointer]] = {}
         self._bodies: dict[tuple[str, Schema], Case] = {}
 
     def candidates(self, refused: Played) -> list[Case]:
@@ -92,24 +91,13 @@ class Repairs:
         model = case.content and self._bodies.get((case.operation.method, case.content.schema))
         if not model or any(isinstance(leaf, Configured) for _, leaf in leaves(case.get(("body",)))):
             return None
-        return _taking(case, ("body",), model, ("body",))
-
-    def with_learnt_parts(self, case: Case) -> Case:
-        """The case with each object that it lacks as another operation took one of the same schema."""
-        for field in fields_of(case):
-            is_lacking = field.pointer[:-1] == ("body",) and case.get(field.pointer) in (ABSENT, {})
-            if is_lacking and (known := self._parts.get(field.schema.main.name or "")):
-                case = _taking(case, field.pointer, *known)
-        return case
+        body = beneath_parents_of(case, Case(model.operation, {"body": model.get(("body",))}))
+        return case.set(("body",), body.get(("body",)))
 
     def learn(self, refused: Case, accepted: Case) -> None:
         content, body = accepted.content, accepted.get(("body",))
         if content and body != refused.get(("body",)) and body and content.schema.main.name:
             self._bodies[accepted.operation.method, content.schema] = accepted
-            for field in fields_of(accepted):
-                is_object = isinstance(part := accepted.get(field.pointer), dict) and part
-                if is_object and field.pointer[:-1] == ("body",) and field.schema.main.name:
-                    self._parts.setdefault(field.schema.main.name, (accepted, field.pointer))
         for pointer, value in leaves(accepted.values):
             if pointer[0] != "path" and not isinstance(value, Ref | Configured) and refused.get(pointer) != value:
                 self._lessons[_name(pointer)] = value
@@ -213,11 +201,6 @@ class Repairs:
                 yield current.encode()
         if (match := NAMES_FORMAT.search(text)) and "string" in schema.types:
             yield self.value(replace(field, name=match[1].replace("-", "").replace(" ", "")))
-
-
-def _taking(case: Case, pointer: Pointer, model: Case, source: Pointer) -> Case:
-    part = beneath_parents_of(case, Case(model.operation, {"body": model.get(source)}))
-    return case.set(pointer, part.get(("body",)))
 
 
 def _is_masked(field: Field, mask: Field, case: Case) -> bool:

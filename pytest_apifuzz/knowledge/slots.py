@@ -31,8 +31,7 @@ class Name:
         phrase = words(text)
         if not phrase or not (phrase[-1] in KEYS or phrase[-1] in qualifiable):
             return cls(phrase, phrase, None)
-        subject = () if "or" in phrase else phrase[:-1]
-        return cls(phrase, subject, phrase[-1])
+        return cls(phrase, phrase[:-1], phrase[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +79,6 @@ def _fit(wanted: tuple[tuple[Words, float], ...], subjects: tuple[Words, ...]) -
     return max((weight * likeness(kind, other) for kind, weight in wanted for other in subjects), default=0)
 
 
-def is_id_list(name: Name, pointer: Pointer) -> bool:
-    return name.words == ("id",) and isinstance(pointer[-1], int)
-
-
 def kind_beside(field: Field, case: Case) -> Words:
     """What a reference to things of several kinds wants here: `post`, for `target_id` beside `target_type: post`."""
     name, siblings = words(field.name), dig(case.values, field.pointer[:-1])
@@ -101,9 +96,7 @@ def slot_for(
     is_scalar = not schema.types or {"string", "integer", "number"} & set(schema.types)
     if not linked and ("enum" in schema.flat or not is_scalar):
         return None
-    # gRPC calls a path variable by its place in the request: `{execution.workflowId}`.
-    last = field.name.rpartition(".")[2] if field.pointer[0] == "path" else ""
-    name = Name.of(last if words(last)[1:] else field.name, qualifiable)
+    name = Name.of(field.name, qualifiable)
     if is_token_place(operation, field.pointer):
         name = Name(name.words, ("token",), "token")
     collection = None
@@ -114,9 +107,6 @@ def slot_for(
         parents = [unwrapped(words(key)) for key in field.pointer[1:] if isinstance(key, str)][:-1]
         about = acted_on(operation) if deletes(operation) and not operation.path_names else noun(shape(operation))
         context = next(filter(None, reversed(parents)), about)
-        *_, before, last = ("", *shape(operation))
-        if not parents and is_id_list(name, field.pointer) and before.endswith("s") and not last.endswith(("s", "}")):
-            context = noun((before,))  # the `ids` of /pets/archive are those of pets
     wanted = [(subject, 1.0) for subject in (kind, name.subject) if subject]
     if name.subject[1:] and name.subject[-1] == "href":
         wanted.append((name.subject[:-1], 1.0))
@@ -128,8 +118,6 @@ def slot_for(
         wanted.append((context, 0.7 if name.subject else 1.0))
     if any(phrase and phrase[-1] in PEOPLE for phrase, _ in wanted):
         wanted += [(("user",), 0.85), (("account",), 0.85)]
-    if name.words and name.words[-1] in PEOPLE and collection is not None:
-        wanted.append((("organ",), 0.5))
     hints = [word for word in words(field.description[:80]) if word not in NO_HINT and not leads]
     wanted += [((word,), 0.6) for word in hints[:_HINT_WORDS]]
     return Slot(operation, field.pointer, field.schema, field.required, name, context, tuple(wanted), collection)

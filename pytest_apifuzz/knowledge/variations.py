@@ -66,13 +66,6 @@ def extras(case: Case, memory: Memory, prepared: Callable[[Case], Case]) -> list
     return found
 
 
-def opening_first(additions: list[Change], create: Case, memory: Memory) -> list[Change]:
-    """A flag that is named after a path beneath the resource probably switches that on."""
-    beneath = memory.routes.beneath((*shape(create.operation), "{}"))
-    said = {word for child in beneath for word in words(" ".join(shape(child)[len(shape(create.operation)) :]))}
-    return sorted(additions, key=lambda extra: not said >= set(words(str(extra.pointer[-1]))) - OF_SWITCHES)
-
-
 def with_extras(case: Case, additions: Iterable[Change]) -> Case:
     for addition in additions:
         case = case.set(addition.pointer, addition.value)
@@ -245,7 +238,7 @@ def preludes(case: Case, memory: Memory) -> Iterator[Case]:
     """The case after a neighbouring action, as `stop` needs `start`, and `restore` needs a delete."""
     for operation in () if case.after else memory.routes.actions_near(case.operation):
         for recipe in memory.recipes.get(operation, ())[-1:]:
-            yield _after(recipe, case)
+            yield _after(recipe.copy(), case)  # anew, since a later action may have undone it
 
 
 def referring_to(made: Case, recipe: Case) -> Case | None:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.harness import fuzz
-from tests.services import NUMBER, TEXT, Refuse, Service, Table, members, resource
+from tests.services import NUMBER, TEXT, Refuse, Service, Table, members, refuse_unless, resource
 
 FEW = {"cases": 15}
 
@@ -20,11 +20,6 @@ def writes(result, n=12):
         for e in result.exchanges
         if e.request.method != "GET" and e.response.ok
     ][:n]
-
-
-def refuse_unless(ok, message, status=400):
-    if not ok:
-        raise Refuse(status, {"message": message})
 
 
 @pytest.mark.parametrize("form", ["hal", "hal-with-id", "jsonapi"])

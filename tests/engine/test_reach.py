@@ -4,12 +4,8 @@ import re
 
 import pytest
 
-from tests.harness import fuzz, replays
+from tests.harness import fuzz, reach, reaches, replays
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
-
-
-def reaches(service, label, **options):
-    return label in fuzz(service.document, service, only=[label], phases="reach", **options).run.reached
 
 
 def test_a_wrapped_id_three_levels_down():
@@ -415,3 +411,26 @@ def test_a_finding_is_confirmed_on_a_prerequisite_that_can_exist_only_once():
     service.on("GET /shifts/{id}/plan", lambda call, key: (500, None) if shifts[key] else {})
     (finding,) = fuzz(service.document, service, only=["GET /shifts/{id}/plan"], phases="reach").findings
     assert finding.reproduced
+
+
+def test_an_empty_list_does_not_stand_in_for_the_create():
+    service, posts, comments = Service(), Table(10), Table(700)
+    service.on("GET /comments", lambda call: list(comments.values()))
+    service.on("POST /comments/{id}/likes", lambda call, key: comments[key], creates=True)
+    service.on("POST /posts", lambda call: posts.add(), creates=True)
+    service.on("POST /posts/{id}/comments", lambda call, key: comments.add(post=posts[key]["id"]), creates=True)
+    assert reach(service, "POST /comments/{id}/likes").sent("POST /comments/{id}/likes")[0].response.ok
+
+
+def test_an_action_is_sent_again_when_another_has_undone_it():
+    service, running = Service(), set()
+    resource(service, "/timers", Table())
+
+    def end(call, key):
+        return running.remove(key) or {"id": 1} if key in running else (409, None)
+
+    service.on("POST /timers/{id}/watch/start", lambda call, key: running.add(key) or {"id": 1}, creates=True)
+    service.on("POST /timers/{id}/watch/stop", end, creates=True)
+    service.on("POST /timers/{id}/watch/abandon", end, creates=True)
+    reached = fuzz(service.document, service, phases="reach").run.reached
+    assert reached >= {"POST /timers/{id}/watch/stop", "POST /timers/{id}/watch/abandon"}

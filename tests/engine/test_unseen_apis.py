@@ -11,21 +11,8 @@ from pytest_apifuzz.knowledge.refusals import is_switched_off
 from pytest_apifuzz.model.case import Case
 from pytest_apifuzz.scenario.model import JsonBody
 from pytest_apifuzz.wire.messages import Response
-from tests.harness import api_of, fuzz, replays
-from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
-
-
-def reach(service, label, **options):
-    return fuzz(service.document, service, only=[label], phases="reach", **options)
-
-
-def reaches(service, label, **options):
-    return label in reach(service, label, **options).run.reached
-
-
-def refuse_unless(condition, message, status=400):
-    if not condition:
-        raise Refuse(status, {"errorMessage": message})
+from tests.harness import api_of, fuzz, reach, reaches, replays
+from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, refuse_unless, resource
 
 
 def test_a_parent_that_is_only_listed_and_nested():
