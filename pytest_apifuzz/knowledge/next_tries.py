@@ -32,7 +32,8 @@ def next_tries(case: Case, refused: Played, memory: Memory, prepared: Callable[[
     """If it is `lost`, the path may be wrong, and other paths come before most of these."""
     answer, doubt = refused.response, 1.5 if lost and case.operation.path_names else 0
     yield from _ranked(answer_to_refusal(case, answer), -0.1, 0.05)
-    yield from _ranked(memory.repairs.candidates(replace(refused, case=case)), doubt / 3, 0.15)
+    repaired = memory.repairs.candidates(replace(refused, case=case))
+    yield from _ranked(repaired, doubt / 3, 0.15)
     if is_switched_off(answer):
         yield from _ranked(islice(with_flagged_parent(case, answer, memory), 2), 0, 0.3)
         doubt += 2
@@ -48,13 +49,15 @@ def next_tries(case: Case, refused: Played, memory: Memory, prepared: Callable[[
     yield from _ranked(islice(other_branches(case, memory), 6), 0.85 + doubt, 0.3)
     additions = extras(case, memory, prepared)
     if SAYS_MISSING.search(answer.text[:500].lower()):  # it may want one of several objects, and not say which
-        objects = [extra.pointer for extra in additions if isinstance(extra.value, dict)]
-        yield from _ranked((case.set(pointer, {}) for pointer in objects[:3]), 0.25 + doubt, 0.3)
+        base = repaired[0] if repaired and isinstance(repaired[0].get(("body",)), dict) else case
+        objects = [one.pointer for one in additions if isinstance(one.value, dict) and base.get(one.pointer) is ABSENT]
+        yield from _ranked((base.set(pointer, {}) for pointer in objects[:3]), 0.25 + doubt, 0.3)
     # The refusal names nothing that helps, so bisect the optional fields.
     plain = [extra for extra in additions if not isinstance(extra.value, bool | dict | list)]
     groups = [plain, additions, plain[: len(plain) // 2], plain[len(plain) // 2 :], *([one] for one in additions[:12])]
     yield from _ranked((with_extras(case, group) for group in groups), 0.9 + doubt, 0.25)
-    yield from _ranked(preludes(case, memory), 0.4 if answer.status == 409 else 1.3, 0.3)
+    is_conflict = answer.status == 409
+    yield from _ranked(preludes(case, memory, anew=is_conflict), 0.4 if is_conflict else 1.3, 0.3)
     for pointer, slot in memory.binder.slots(case).items():
         if slot.collection is None and slot.name.key and case.get(pointer) is not ABSENT:
             others = (case.set(pointer, other) for other in memory.binder.alternatives(slot, case))

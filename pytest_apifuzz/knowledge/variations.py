@@ -234,11 +234,14 @@ def with_own_prelude(case: Case, memory: Memory) -> Case | None:
     return None
 
 
-def preludes(case: Case, memory: Memory) -> Iterator[Case]:
-    """The case after a neighbouring action, as `stop` needs `start`, and `restore` needs a delete."""
+def preludes(case: Case, memory: Memory, *, anew: bool = False) -> Iterator[Case]:
+    """The case after a neighbouring action, as `stop` needs `start`, and `restore` needs a delete.
+
+    If `anew`, the action is sent even if it has been sent before, since another may have undone it.
+    """
     for operation in () if case.after else memory.routes.actions_near(case.operation):
         for recipe in memory.recipes.get(operation, ())[-1:]:
-            yield _after(recipe.copy(), case)  # anew, since a later action may have undone it
+            yield _after(recipe.copy() if anew else recipe, case)
 
 
 def referring_to(made: Case, recipe: Case) -> Case | None:

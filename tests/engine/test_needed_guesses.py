@@ -24,11 +24,14 @@ def test_an_optional_field_that_must_repeat_the_path():
 def test_one_of_several_objects_is_wanted_and_none_of_their_fields():
     service, option = Service(), members(token=TEXT)
 
-    @service.on("POST /batches", body=members(stop=option, signal=option, reset=option))
+    @service.on("POST /batches", body=members(reason=TEXT, stop=option, signal=option, reset=option))
     def start(call):
-        refuse_unless(list(call.body.values()) == [{}], "an operation is required")
+        refuse_unless(
+            call.body.pop("reason", None) and list(call.body.values()) == [{}], "reason and kind are required"
+        )
 
-    assert reaches(service, "POST /batches")
+    statuses = [exchange.response.status for exchange in reach(service, "POST /batches").sent("POST /batches")]
+    assert 200 in statuses[:4]
 
 
 def test_an_object_that_must_not_be_empty():
