@@ -53,6 +53,7 @@ class Frontier:
         for example in example_cases(smallest.operation, memory.providers):
             example = prepared(as_user_of(smallest, example) if smallest.identity == "throwaway" else example)
             self._push(Attempt(self._on_path(example, 0), 1.2))
+            self._push(Attempt(self._binder.link(example), 2, len(self._paths)))  # on the example's own path
 
     def pop(self) -> Attempt | None:
         while self._heap and len(self._visited) < _MOST_ATTEMPTS:

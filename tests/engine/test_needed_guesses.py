@@ -124,3 +124,18 @@ def test_a_field_that_is_named_for_a_link():
         refuse_unless(call.body["repo_href"] == href, "no")
 
     assert reaches(service, "POST /mirrors/")
+
+
+def test_a_parent_that_only_a_parameters_example_names():
+    service, label = Service(), "GET /regions/{region}/zones/{id}"
+    service.on("GET /regions/{region}/zones", lambda call, region: [{"id": 71}] if region == "north" else (404, None))
+    service.on(label, lambda call, *key: {} if key == ("north", 71) else (404, None))
+    service.document["paths"]["/regions/{region}/zones"]["get"]["parameters"][0]["example"] = "north"
+    assert reaches(service, label)
+
+
+def test_a_variable_that_takes_either_of_two_keys():
+    service = Service()
+    rooms = named(service, "/rooms")
+    service.on("DELETE /rooms/{id_or_name}", lambda call, name: rooms[name] and rooms.pop(name))
+    assert reaches(service, "DELETE /rooms/{id_or_name}")
