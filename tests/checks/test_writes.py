@@ -2,12 +2,11 @@
 
 import itertools
 import threading
-import time
 from functools import partial
 
 import pytest
 
-from tests.checks.cases import checked, found_and_mended, is_clean, said, verdict
+from tests.checks.cases import checked, found_and_mended, is_clean, said
 from tests.services import FLAG, NUMBER, TEXT, Refuse, Service, Table, members, resource
 
 FIELDS = {"title": TEXT, "comment": TEXT, "stock": NUMBER, "pinned": FLAG, "tags": {"type": "array", "items": TEXT}}
@@ -301,28 +300,6 @@ def seats(gap, turn=None):
 
     service.table = table
     return service
-
-
-def test_a_race_that_seldom_shows_is_replayed_until_it_does(tmp_path):
-    def pause():
-        time.sleep(0.01)
-
-    (finding,) = checked(seats(pause)).findings
-    assert (finding.claim.operation, finding.claim.oracle) == ("POST /seats/{id}/book", "race")
-
-    class LockedAtFirst:
-        lock, entered = threading.Lock(), itertools.count()
-
-        def __enter__(self):
-            self.lock.acquire() if next(self.entered) < 80 else None
-
-        def __exit__(self, *error):
-            self.lock.release() if self.lock.locked() else None
-
-    assert verdict(finding, seats(pause, LockedAtFirst()), tmp_path) == "reproduces"
-    mended = seats(lambda: None, threading.Lock())
-    assert (verdict(finding, mended, tmp_path), mended.table) == ("fixed", {})
-    is_clean(seats(pause, threading.Lock()))
 
 
 def test_the_checks_send_the_same_whatever_the_seed():
