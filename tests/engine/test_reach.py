@@ -434,3 +434,16 @@ def test_an_action_is_sent_again_when_another_has_undone_it():
     service.on("POST /timers/{id}/watch/abandon", end, creates=True)
     reached = fuzz(service.document, service, phases="reach").run.reached
     assert reached >= {"POST /timers/{id}/watch/stop", "POST /timers/{id}/watch/abandon"}
+
+
+@pytest.mark.parametrize("status", [200, 403])
+@pytest.mark.parametrize(("time", "is_early"), [(30, True), (3000, False)])
+def test_with_under_a_second_for_each_operation_reaching_includes_a_few_attacks(status, time, is_early):
+    service, limit = Service(), {"name": "limit", "in": "query", "required": True, "schema": NUMBER}
+    service.on("GET /a", lambda c: (500 if len(c.query.get("limit", "")) > 10 else status, {}), parameters=[limit])
+    for number in range(40):
+        service.on(f"GET /other{number}", lambda call: {})
+    result = fuzz(service.document, service, phases="reach,sweep", time=time, sorter="document", cases=10)
+    crash = next(exchange for exchange in result.exchanges if exchange.response.status == 500)
+    assert (result.exchanges.index(crash) < result.exchanges.index(result.sent("GET /other39")[0])) == is_early
+    assert ("GET /a", "server-error") in result.found
